@@ -1,0 +1,1 @@
+"""The typed config, its loader and the shipped recipes."""

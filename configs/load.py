@@ -1,0 +1,103 @@
+"""From a YAML file or a recipe's name, and overrides, to a checked config."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import ValidationError
+
+from rowcall.configs.errors import InputError, describe, suggest
+from rowcall.configs.schema import Config, Section
+
+RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
+
+
+def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
+    return build_config(read_settings(source), overrides, origin=str(source))
+
+
+def read_settings(source: str | Path) -> dict[str, Any]:
+    path = Path(source) if Path(source).is_file() else RECIPES.get(str(source))
+    if path is None:
+        raise InputError(f"{source}: no such file or recipe. {suggest(str(source), RECIPES)}")
+    settings = _parse(path.read_bytes(), origin=str(source))
+    if not isinstance(settings, dict):
+        raise InputError(f"{source}: a config is a mapping of keys to values")
+    return settings
+
+
+def build_config(settings: dict[str, Any], overrides: Sequence[str], origin: str) -> Config:
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"{override}: an override looks like key.path=value")
+        # Values stay text for pydantic to read by the key's type: YAML would turn out=007 into the number 7.
+        settings = _with_value(settings, key.split("."), None if value in ("", "null") else value)
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(f"{origin}: {_explain(error)}") from None
+
+
+def dump_config(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def key_paths(section: type[Section] = Config, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from key_paths(kind, f"{prefix}{name}.")
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets a second `grpo:` block silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _parse(content: bytes, origin: str) -> object:
+    try:
+        return yaml.load(content, _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{origin}{line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin}: not a YAML file in UTF-8 ({str(error).splitlines()[0]})") from None
+
+
+def _with_value(settings: object, path: list[str], value: str | None) -> dict[str, Any]:
+    section = settings if isinstance(settings, dict) else {}
+    key, *rest = path
+    return {**section, key: _with_value(section.get(key), rest, value) if rest else value}
+
+
+def _explain(error: ValidationError) -> str:
+    # An unknown key comes first: it is often why a required one is missing.
+    for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            return f"unknown key {key}. Did you mean {_nearest_key(key)}?"
+        if problem["type"] == "missing":
+            return f"{key} is required. Add it to the file, or pass {key}=..."
+    return describe(error)
+
+
+def _nearest_key(key: str) -> str:
+    known = list(key_paths())
+    section, dot, name = key.rpartition(".")
+    siblings = [path.rpartition(".")[2] for path in known if path.rpartition(".")[0] == section]
+    initials = {"".join(word[0] for word in sibling.split("_")): sibling for sibling in siblings if "_" in sibling}
+    if close := get_close_matches(name, siblings, n=1, cutoff=0.7) or [initials[i] for i in initials if i == name]:
+        return f"{section}{dot}{close[0]}"
+    elsewhere = [path for path in known if path.endswith(f".{name}") or path == name]
+    return get_close_matches(key, elsewhere or known, n=1, cutoff=0)[0]

@@ -1,0 +1,1 @@
+"""Engines, chat tokens, checkpoints and export."""

@@ -1,0 +1,49 @@
+"""A checkpoint is a peft adapter plus `rowcall.json`, which is written last and so marks it as whole."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from rowcall.configs.errors import InputError, describe
+from rowcall.configs.schema import Config
+
+MANIFEST = "rowcall.json"
+
+
+class Manifest(BaseModel):
+    version: Literal[1] = 1
+    stage: Literal["sft", "grpo"]
+    step: int
+    config: Config
+
+    def write(self, folder: Path) -> None:
+        partial = folder / f".{MANIFEST}"
+        partial.write_text(self.model_dump_json(indent=2), encoding="utf-8")
+        partial.replace(folder / MANIFEST)
+
+
+def adapter_files(folder: Path) -> list[Path]:
+    files = [folder / "adapter_config.json", folder / "adapter_model.safetensors"]
+    if missing := [file.name for file in files if not file.is_file()]:
+        raise InputError(f"{folder} is not a LoRA adapter: it has no {missing[0]}")
+    return files
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{folder / MANIFEST}: {describe(error)}") from None
+
+
+def find_checkpoint(path: Path) -> Path | None:
+    """The checkpoint that a path stands for: itself, a stage's final adapter, or that of a run's last stage."""
+    candidates = (path, path / "adapter", path / "grpo" / "adapter", path / "sft" / "adapter")
+    return next((folder.resolve() for folder in candidates if (folder / MANIFEST).is_file()), None)
+
+
+def step_checkpoints(stage: Path) -> list[Path]:
+    """A stage's whole checkpoints, oldest first."""
+    whole = [manifest.parent for manifest in stage.glob(f"checkpoint-*/{MANIFEST}")]
+    return sorted(whole, key=lambda folder: int(folder.name.removeprefix("checkpoint-")))

@@ -1,0 +1,1 @@
+"""A small engine on transformers that answers the vLLM routes Rowcall uses."""

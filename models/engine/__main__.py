@@ -1,0 +1,45 @@
+"""`python -m rowcall.models.engine MODEL`: print the URL, then serve on loopback until stdin closes."""
+
+import os
+import socket
+import sys
+from functools import partial
+from threading import Thread
+
+import torch
+from aiohttp import web
+
+from rowcall.configs.errors import InputError
+from rowcall.models.engine.server import Server
+from rowcall.models.pretrained import load_model
+
+CPU_CACHE_BYTES = 2 * 2**30
+GPU_CACHE_SHARE = 0.2  # of free memory: a trainer may be about to use the same card
+
+
+def _exit_with_parent() -> None:
+    """The pipe closes however the parent ends, even by SIGKILL."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def main(name: str) -> None:
+    Thread(target=_exit_with_parent, daemon=True).start()
+    model, cache_bytes = load_model(name), CPU_CACHE_BYTES
+    if torch.cuda.is_available():
+        model = model.cuda()
+        cache_bytes = int(torch.cuda.mem_get_info()[0] * GPU_CACHE_SHARE)
+        torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans anew for each shape, and no two passes share one
+    server = Server(name, model, cache_bytes)
+    listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+    serve = partial(web.run_app, sock=listener, backlog=4096, print=None, handle_signals=False)
+    Thread(target=serve, args=(server.app(),), kwargs={"handler_cancellation": True}, daemon=True).start()
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    server.scheduler.run_forever()
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    except InputError as error:
+        print(error, flush=True)

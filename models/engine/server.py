@@ -1,0 +1,120 @@
+"""The routes of vLLM's server that Rowcall's client and TRL call."""
+
+import asyncio
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, Field, PositiveInt
+
+from rowcall.configs.schema import Sampling
+from rowcall.models.engine.forward import Forward
+from rowcall.models.engine.lora import BASE, MAX_RANK
+from rowcall.models.engine.scheduler import Request, Scheduler
+
+
+class _Completion(BaseModel):
+    model: str
+    prompt: list[int] = Field(min_length=1)
+    max_tokens: PositiveInt = 16
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    seed: int | None = None
+    stop_token_ids: list[int] = []
+
+
+class _AdapterRequest(BaseModel):
+    lora_name: str
+    lora_path: Path = Path()
+
+
+class Server:
+    def __init__(self, name: str, model: Any, cache_bytes: int) -> None:
+        self._name = name
+        self._vocabulary = model.config.vocab_size
+        # Attention here is never windowed, which is exact for as long as the window.
+        window = getattr(model.config, "sliding_window", None)
+        self._max_length = min(filter(None, (model.config.max_position_embeddings, window)))
+        self._forward = Forward(model, cache_bytes)
+        self._adapters = {name: BASE}
+        self.scheduler = Scheduler(self._forward)
+
+    def app(self) -> web.Application:
+        app = web.Application(middlewares=[_refuse_bad_requests], client_max_size=2**26)
+        app.add_routes([
+            web.get("/health", _ok),
+            web.get("/server_info", self._server_info),
+            web.get("/v1/models", self._models),
+            web.post("/v1/completions", self._complete),
+            web.post("/v1/load_lora_adapter", self._load_adapter),
+            web.post("/v1/unload_lora_adapter", self._unload_adapter),
+            # A loaded adapter never changes, so running requests need no pause around a sync.
+            web.post("/pause", _ok),
+            web.post("/resume", _ok),
+        ])  # fmt: skip
+        return app
+
+    async def _server_info(self, _: web.Request) -> web.Response:
+        config = {
+            "lora_config": {"max_lora_rank": MAX_RANK, "max_loras": 1024},
+            "parallel_config": {"data_parallel_size": 1},
+            "model_config": {"logprobs_mode": "processed_logprobs"},
+        }
+        return web.json_response({"vllm_config": config})
+
+    async def _models(self, _: web.Request) -> web.Response:
+        return web.json_response({"data": [{"id": name, "max_model_len": self._max_length} for name in self._adapters]})
+
+    async def _complete(self, http: web.Request) -> web.Response:
+        body = _Completion.model_validate_json(await http.read())
+        if body.model not in self._adapters:
+            return _error(404, f"The model {body.model} does not exist.")
+        max_length = len(body.prompt) + body.max_tokens
+        if max_length > self._max_length:
+            raise ValueError(f"The maximum context length is {self._max_length} tokens, not {max_length}.")
+        if min(body.prompt) < 0 or max(body.prompt) >= self._vocabulary:
+            raise ValueError("The prompt holds a token id that is out of vocabulary.")
+        sampling = Sampling(temperature=body.temperature, top_p=body.top_p, top_k=max(body.top_k, 0))
+        adapter, stop_ids = self._adapters[body.model], frozenset(body.stop_token_ids)
+        request = Request(list(body.prompt), adapter, sampling, max_length, stop_ids, Random(body.seed))
+        self.scheduler.inbox.put(request)
+        await asyncio.wrap_future(request.done)
+        choice = {
+            "token_ids": request.ids[len(body.prompt) :],
+            "logprobs": {"token_logprobs": request.logprobs},
+            "finish_reason": "stop" if request.ids[-1] in stop_ids else "length",
+        }
+        usage = {"prompt_tokens_details": {"cached_tokens": request.cached_tokens}}
+        return web.json_response({"choices": [choice], "usage": usage})
+
+    async def _load_adapter(self, http: web.Request) -> web.Response:
+        body = _AdapterRequest.model_validate_json(await http.read())
+        if body.lora_name in self._adapters:
+            raise ValueError(f"The adapter {body.lora_name} has already been loaded.")
+        self._adapters[body.lora_name] = self._forward.lora.load(body.lora_path)
+        return web.Response(text="Loaded.")
+
+    async def _unload_adapter(self, http: web.Request) -> web.Response:
+        name = _AdapterRequest.model_validate_json(await http.read()).lora_name
+        if name == self._name or self._adapters.pop(name, None) is None:
+            return _error(404, f"The adapter {name} is not loaded.")
+        return web.Response(text="Unloaded.")
+
+
+async def _ok(_: web.Request) -> web.Response:
+    return web.Response()
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message, "code": status}}, status=status)
+
+
+@web.middleware
+async def _refuse_bad_requests(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (ValueError, FileNotFoundError) as error:
+        return _error(400, str(error))

@@ -1,0 +1,1 @@
+"""Scores, advantages and their statistics. No torch and no I/O."""

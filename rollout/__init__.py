@@ -1,0 +1,1 @@
+"""Tasks, search, agents, episodes and evaluation."""

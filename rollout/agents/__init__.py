@@ -1,0 +1,1 @@
+"""The planner, its sub-agents and the one loop that runs them."""

@@ -1,0 +1,76 @@
+"""Offline search: BM25 over a tantivy index."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import tantivy
+from tantivy import Filter, Occur, Query
+
+TITLE_BOOST = 2.0
+MAX_QUERY_TERMS = 64
+
+# Chinese has no spaces, so each Han character is a term.
+_ANALYZER = (
+    tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(r"\p{Han}|[[\p{L}\p{M}\p{N}]--\p{Han}]+"))
+    .filter(Filter.lowercase())
+    .filter(Filter.ascii_fold())
+    .filter(Filter.stemmer("english"))
+    .build()
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    title: str
+    text: str
+    url: str = ""
+
+    @property
+    def address(self) -> str:
+        """What `visit` takes, and what a cell records as its source."""
+        return self.url or self.title
+
+
+def terms(text: str) -> list[str]:
+    return _ANALYZER.analyze(text)
+
+
+def build_index(pages: Iterable[Page], folder: Path) -> None:
+    schema = tantivy.SchemaBuilder()
+    schema.add_text_field("address", stored=True, tokenizer_name="raw", index_option="basic")
+    for field in ("title", "text"):
+        schema.add_text_field(field, stored=True, tokenizer_name="rowcall", index_option="freq")
+    index = tantivy.Index(schema.build(), path=str(folder))
+    index.register_tokenizer("rowcall", _ANALYZER)
+    writer = index.writer(num_threads=1)  # one thread keeps the pages in order, and so breaks ties the same way
+    for page in pages:
+        writer.add_document(tantivy.Document(address=page.address, title=page.title, text=page.text))
+    writer.commit()
+    writer.wait_merging_threads()
+
+
+class Corpus:
+    def __init__(self, index_folder: Path) -> None:
+        index = tantivy.Index.open(str(index_folder))
+        self._schema, self._searcher = index.schema, index.searcher()
+
+    def search(self, query: str, limit: int) -> list[Page]:
+        # Built term by term, so that nothing in a query is read as query syntax.
+        words = list(dict.fromkeys(terms(query)))[:MAX_QUERY_TERMS]
+        return self._pages(Query.boolean_query([(Occur.Should, self._term(word)) for word in words]), limit)
+
+    def visit(self, address: str) -> Page | None:
+        """The page at an address. Passages that share one are a single page."""
+        query = Query.term_query(self._schema, "address", address, "basic")
+        parts = self._pages(query, limit=self._searcher.doc_freq("address", address) or 1)
+        return Page(parts[0].title, "\n".join(part.text for part in parts), parts[0].url) if parts else None
+
+    def _term(self, word: str) -> Query:
+        """A word counts mostly once. Summing its fields lets a page that repeats one word beat a page with all."""
+        title, text = (Query.term_query(self._schema, field, word, "freq") for field in ("title", "text"))
+        return Query.disjunction_max_query([Query.boost_query(title, TITLE_BOOST), text], tie_breaker=0.1)
+
+    def _pages(self, query: Query, limit: int) -> list[Page]:
+        documents = (self._searcher.doc(at) for _, at in self._searcher.search(query, limit, count=False).hits)
+        return [Page(document["title"][0], document["text"][0], document["address"][0]) for document in documents]

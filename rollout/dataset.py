@@ -1,0 +1,83 @@
+"""A data set: a folder with `tasks.jsonl`, `corpus.jsonl` and the corpus's index."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.schema import Split
+from rowcall.rollout.corpus import Corpus, Page, build_index
+from rowcall.rollout.jsonl import read_jsonl, write_jsonl
+from rowcall.rollout.tasks import Task
+
+TASKS, CORPUS = "tasks.jsonl", "corpus.jsonl"
+_INDEX_VERSION = 1
+
+
+class Dataset:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / TASKS).is_file():
+            raise InputError(f"{folder} is not a data set: it has no {TASKS}. Make one with `rowcall data import`.")
+        self.folder = folder
+        tasks = list(read_jsonl(folder / TASKS, Task))
+        self.tasks = {task.id: task for task in tasks}
+        if len(self.tasks) < len(tasks):
+            repeated = Counter(task.id for task in tasks).most_common(1)[0][0]
+            raise InputError(f"{folder / TASKS}: two tasks have the id {repeated}")
+
+    @classmethod
+    def write(cls, folder: Path, tasks: Sequence[Task], pages: Iterable[Page]) -> "Dataset":
+        if (folder / TASKS).exists() or (folder / CORPUS).exists():
+            raise InputError(f"{folder} already holds a data set. Choose another folder.")
+        write_jsonl(folder / CORPUS, pages)
+        write_jsonl(folder / TASKS, tasks)
+        dataset = cls(folder)
+        dataset.index()
+        return dataset
+
+    def split(self, name: Split, limit: int | None = None) -> list[Task]:
+        """A split's tasks in a fixed, mixed order. A limit takes one task of every family before any second."""
+        tasks = sorted((task for task in self.tasks.values() if task.split == name), key=_mixed)
+        if not tasks:
+            raise InputError(f"{self.folder / TASKS} has no {name} tasks")
+        seen: Counter[str] = Counter()
+        rounds = {}
+        for task in tasks:
+            rounds[task.id] = seen[self.families[task.id]]
+            seen[self.families[task.id]] += 1
+        return sorted(tasks, key=lambda task: rounds[task.id])[:limit]
+
+    @cached_property
+    def families(self) -> dict[str, str]:
+        return {task.id: task.family or task.id for task in self.tasks.values()}
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus(self.index())
+
+    def index(self) -> Path:
+        """The index is named for the corpus's content, so an edited corpus is never searched through an old one."""
+        if not (self.folder / CORPUS).is_file():
+            raise InputError(f"{self.folder} has no {CORPUS} to search")
+        with (self.folder / CORPUS).open("rb") as corpus:
+            digest = hashlib.file_digest(corpus, "sha256").hexdigest()[:16]
+        index = self.folder / "index" / f"v{_INDEX_VERSION}-{digest}"
+        if not index.is_dir():
+            index.parent.mkdir(exist_ok=True)
+            partial = Path(mkdtemp(dir=index.parent))
+            try:
+                build_index(read_jsonl(self.folder / CORPUS, Page), partial)
+                if not index.is_dir():  # another job may have finished first
+                    shutil.copymode(index.parent, partial)
+                    partial.rename(index)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        return index
+
+
+def _mixed(task: Task) -> bytes:
+    return hashlib.sha256(task.id.encode()).digest()

@@ -1,0 +1,47 @@
+"""What `rowcall eval MODEL...` is asked to compare: checkpoints, exports, adapters, or models by name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.load import build_config, read_settings
+from rowcall.configs.schema import Config
+from rowcall.models.checkpoint import find_checkpoint, read_manifest
+from rowcall.rollout.jsonl import read_json
+
+
+def resolve_players(names: Sequence[str], source: str | None, overrides: Sequence[str]) -> dict[str, Config]:
+    """A config for each name. All share the settings of `source`, or else of the first checkpoint."""
+    if not names or len(set(names)) < len(names):
+        raise InputError("name at least one model or checkpoint, and each only once")
+    checkpoints = {name: find_checkpoint(Path(name)) for name in names}
+    trained = {name: _as_trained(checkpoint) for name, checkpoint in checkpoints.items() if checkpoint}
+    shared = read_settings(source) if source else next(iter(trained.values()), {})
+    players = {}
+    for name in names:
+        if name in trained:
+            own = {key: trained[name][key] for key in ("model", "roles", "partner")}
+        else:
+            own = {"model": {**(shared.get("model") or {}), **_untrained(name)}}
+        players[name] = build_config(shared | own, overrides, origin=source or name)
+    return players
+
+
+def _as_trained(checkpoint: Path) -> dict[str, Any]:
+    settings = read_manifest(checkpoint).config.model_dump(mode="json")
+    # The server that a checkpoint was trained against is seldom still there.
+    settings["model"] |= {"adapter": str(checkpoint), "url": None}
+    return settings
+
+
+def _untrained(name: str) -> dict[str, Any]:
+    folder = Path(name)
+    if (folder / "adapter_config.json").is_file():
+        base = read_json(folder / "adapter_config.json", dict[str, Any]).get("base_model_name_or_path")
+        agents = read_json(folder / "agents.json", dict[str, Any]) if (folder / "agents.json").is_file() else {}
+        exported = {"thinking": agents["enable_thinking"]} if agents else {}
+        return {"name": base, "adapter": name, **exported}
+    if folder.is_dir() and not (folder / "config.json").is_file():
+        raise InputError(f"{name} holds no model, adapter or finished checkpoint")
+    return {"name": name, "adapter": None}

@@ -1,0 +1,66 @@
+"""A model behind an engine, with token ids in and out."""
+
+from dataclasses import dataclass, replace
+
+from rowcall.configs.schema import Sampling
+from rowcall.models.chat import ChatFormat
+from rowcall.models.client import EngineClient
+from rowcall.rollout.agents.loop import ContextFullError
+from rowcall.rollout.agents.tools import KITS
+from rowcall.rollout.episode import Agent, Turn
+from rowcall.rollout.snippets import clip
+
+MIN_RESULT_CHARS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class TokenPolicy:
+    client: EngineClient
+    served_name: str
+    chat: ChatFormat
+    sampling: Sampling
+    context: int
+    max_tokens: int
+
+    async def act(self, agent: Agent, seed: int) -> Turn:
+        history = agent.ids()
+        new_ids = self._fit(agent, room=self.context - self.max_tokens - len(history))
+        completion = await self.client.complete(
+            self.served_name, history + new_ids, self.sampling, self.max_tokens, self.chat.stop_ids, seed
+        )
+        return Turn(
+            reply=self.chat.read(completion.ids),
+            policy=self.served_name,
+            tokens=len(new_ids) + len(completion.ids),
+            prompt_ids=new_ids,
+            sampled_ids=completion.ids,
+            logprobs=completion.logprobs,
+            cut_off=completion.cut_off,
+        )
+
+    def _fit(self, agent: Agent, room: int) -> list[int]:
+        """The next ids to read, with the longest results cut until a whole reply still fits after them."""
+        while len(ids := next_prompt_ids(self.chat, agent)) > room:
+            results = agent.turns[-1].results if agent.turns else []
+            chars = int(max((len(result.text) for result in results), default=0) * 0.9 * room / len(ids))
+            if chars < MIN_RESULT_CHARS:
+                raise ContextFullError
+            results[:] = [replace(result, text=clip(result.text, chars)) for result in results]
+        return ids
+
+
+def next_prompt_ids(chat: ChatFormat, agent: Agent) -> list[int]:
+    if not agent.turns:
+        kit = KITS[agent.role]
+        return chat.opening(kit.instructions, agent.prompt, kit.schemas)
+    last = agent.turns[-1]
+    return chat.results([result.text for result in last.results], last.sampled_ids[-1])
+
+
+def in_tokens_of(chat: ChatFormat, agent: Agent) -> Agent:
+    """Any player's conversation, as the model behind `chat` would have read and sampled it."""
+    retold = replace(agent, turns=[])
+    for turn in agent.turns:
+        prompt_ids, sampled_ids = next_prompt_ids(chat, retold), chat.write(turn.reply)
+        retold.turns.append(replace(turn, prompt_ids=prompt_ids, sampled_ids=sampled_ids, logprobs=[]))
+    return retold

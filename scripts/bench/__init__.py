@@ -1,0 +1,1 @@
+"""Experiments behind `rowcall bench`."""

@@ -1,0 +1,71 @@
+"""A made-up world that a tiny model can learn, and a careless player that leaves it something to learn."""
+
+import re
+from dataclasses import dataclass
+from itertools import product
+from random import Random
+
+from rowcall.models.calls import Call, Reply
+from rowcall.rewards.table import Table
+from rowcall.rollout.agents.planner import Team
+from rowcall.rollout.agents.subagent import BETWEEN_HITS
+from rowcall.rollout.corpus import Page
+from rowcall.rollout.episode import Agent, Role, Turn
+from rowcall.rollout.importers.listing import Listing, build
+from rowcall.rollout.policies.demonstrator import Demonstrator
+from rowcall.rollout.tasks import Task
+
+ROWS = 4
+MISREADS = 0.4
+_FACTS = {
+    "Colour": "red blue green gold black white grey brown pink teal",
+    "Animal": "fox owl bear wolf deer hare swan crow seal lynx",
+    "Tree": "oak elm ash fir yew pine birch maple larch beech",
+    "Metal": "tin iron lead zinc copper silver nickel cobalt brass steel",
+}
+
+
+def make_towns(lists: int) -> tuple[list[Task], list[Page]]:
+    """Names are three words from small sets, so a held-out name is new but can be copied word by word."""
+    rng = Random(0)
+    towns = iter(rng.sample(_names("BDG", "KLM", "NPR", vowels="aeiou", endings="nr"), ROWS * lists))
+    listings, pages = [], []
+    for region in rng.sample(_names("STV", "FHJ", "WZC", vowels="aeiou", endings="l"), lists):
+        rows = tuple((next(towns), *(rng.choice(values.split()) for values in _FACTS.values())) for _ in range(ROWS))
+        listings.append(Listing(f"Towns of {region}", [Table(("Town", *_FACTS), rows)]))
+        for town, *facts in rows:
+            pages.append(Page(town, " ".join(f"{name}: {fact}." for name, fact in zip(_FACTS, facts, strict=True))))
+    return build(listings, pages)
+
+
+def _names(*initials: str, vowels: str, endings: str) -> list[str]:
+    words = [["".join(letters) for letters in product(first, vowels, endings)] for first in initials]
+    return [" ".join(name) for name in product(*words)]
+
+
+@dataclass(frozen=True)
+class Careless:
+    """Every call is valid. But the planner forgets columns, and fillers often copy from the wrong search result."""
+
+    careful: Demonstrator
+
+    @classmethod
+    def team(cls, task: Task) -> Team:
+        player = cls(Demonstrator(task))
+        return Team(player, player)
+
+    async def act(self, agent: Agent, seed: int) -> Turn:
+        rng, second_turn = Random(seed), len(agent.turns) == 1
+        if second_turn and agent.role is Role.PLANNER:
+            return self._turn(Call.of("fill_cells", columns=list(_FACTS)[: rng.randint(1, len(_FACTS))]))
+        if second_turn and agent.role is Role.FILLER and rng.random() < MISREADS:
+            other = dict(re.findall(r"(\w+): (\w+)\.", agent.turns[0].results[0].text.split(BETWEEN_HITS)[-1]))
+            if other:
+                return self._turn(
+                    Call.of("write_cells", cells={name: other[name] for name in agent.assignment.columns})
+                )
+        return await self.careful.act(agent, seed)
+
+    @staticmethod
+    def _turn(call: Call) -> Turn:
+        return Turn(Reply(calls=(call,)), "careless")

@@ -1,0 +1,14 @@
+# The settings of `rowcall bench grpo`. Here `sft` trains all the weights of the starting model.
+model: {context: 1024, max_tokens: 96}
+agents: {planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 10, hits: 2}
+sampling: {temperature: 1, top_p: 1, top_k: 0}
+sft: {epochs: 8, episodes_per_step: 8, learning_rate: 2.0e-3, gradient_checkpointing: false}
+grpo:
+  steps: 40
+  groups_per_step: 4
+  group_size: 8
+  max_staleness: 1
+  learning_rate: 5.0e-4
+  pack_tokens: 8192
+  gradient_checkpointing: false
+eval: {tasks: 200}

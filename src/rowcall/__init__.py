@@ -1,0 +1,1 @@
+"""Rowcall trains open models to search by filling in a table."""

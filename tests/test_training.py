@@ -1,0 +1,161 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import play_script, reference_model, rowcall, token_logprobs, with_random_adapter
+from safetensors.torch import load_file
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.load import dump_config
+from rowcall.models.chat import load_chat_format
+from rowcall.models.checkpoint import MANIFEST, read_manifest
+from rowcall.rollout.collect import best_episodes, run_rollout
+from rowcall.rollout.episode import Episode, Role
+from rowcall.rollout.jsonl import read_jsonl
+from rowcall.rollout.policies.tokens import in_tokens_of
+from rowcall.scripts.bench.towns import Careless
+from rowcall.train.grpo import GrpoTrainer, run_grpo
+from rowcall.train.samples import grpo_step, to_sample
+from rowcall.train.sft import run_sft
+from rowcall.train.stage import trainer_arguments
+
+
+def metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def weights(adapter):
+    return torch.cat(
+        [tensor.flatten() for _, tensor in sorted(load_file(adapter / "adapter_model.safetensors").items())]
+    )
+
+
+def step_episodes(folder, step):
+    return list(read_jsonl(folder / "episodes" / f"step-{step:06}.jsonl", Episode))
+
+
+def as_sampled(episode, chat, model):
+    """A scripted episode, with the ids and log-probs that it would have if the model had sampled it."""
+    agents = [in_tokens_of(chat, agent) for agent in episode.agents]
+    for agent in agents:
+        logprobs, end = [0.0, *token_logprobs(model, agent.ids()).tolist()], 0
+        for turn in agent.turns:
+            end += len(turn.prompt_ids) + len(turn.sampled_ids)
+            turn.logprobs = logprobs[end - len(turn.sampled_ids) : end]
+    return replace(episode, agents=agents)
+
+
+@pytest.mark.parametrize("roles", ["planner", "subagent"])
+def test_a_grpo_step_makes_the_better_episode_likelier(towns, qwen, configure, tmp_path, roles):
+    """Fails if the advantage's sign is flipped anywhere between Item-F1 and the optimizer."""
+    task, chat, model = towns.split("train")[0], load_chat_format(qwen, False), with_random_adapter(qwen, strength=0.0)
+    careless = Careless.team(task).planner
+    worse, better = (
+        as_sampled(play_script(towns, player, task, hits=2), chat, model) for player in (careless, careless.careful)
+    )
+    assert better.score.item_f1 > worse.score.item_f1
+
+    @torch.no_grad()
+    def preference():
+        def logprob(episode):
+            samples = [to_sample(agent) for agent in episode.agents if agent.role.among(roles)]
+            return sum(token_logprobs(model, s.ids)[s.trained[1:]].sum() for s in samples)
+
+        return (logprob(better) - logprob(worse)).item()
+
+    config, before = configure(f"roles={roles}"), preference()
+    trainer = GrpoTrainer(model, config, 0, trainer_arguments(tmp_path, config.grpo, seed=0))
+    trainer.training_step(model, {"step": grpo_step([[worse, better]], roles, token_price=0)})
+    trainer.create_optimizer().step()
+    assert preference() > before + 0.1
+
+
+def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwen, demonstrations):
+    episode = as_sampled(demonstrations[0], load_chat_format(qwen, False), reference_model(qwen))
+    step = grpo_step([[episode, episode, replace(episode, score=None, outage="down"), episode]], "both", 0.1)
+    assert step.samples == []
+    assert step.tokens == 3 * sum(len(turn.sampled_ids) for turn in episode.turns())
+
+
+def test_the_best_episode_is_the_highest_scoring_and_then_the_cheapest(demonstrations):
+    good = demonstrations[0]
+    poor = replace(good, score=replace(good.score, item_f1=0.6))
+    costly = replace(good, agents=[replace(good.agents[0], turns=[replace(good.agents[0].turns[0], tokens=9)])])
+    failed = replace(demonstrations[1], score=replace(good.score, item_f1=0.1))
+    assert best_episodes([poor, costly, good, failed], min_item_f1=0.5) == [good]
+
+
+def test_resumed_sft_ends_with_the_weights_of_an_unbroken_run(configure):
+    config = configure()
+    unbroken, logged = weights(run_sft(config)), metrics(config.out / "sft")
+    shutil.rmtree(config.out / "sft" / "adapter")
+    (config.out / "sft" / "checkpoint-6" / MANIFEST).unlink()  # as if killed while saving
+    (config.out / "sft" / "checkpoint-6" / "adapter_model.safetensors").write_bytes(b"half")
+
+    with pytest.raises(InputError, match="Pass --resume"):
+        run_sft(config)
+    with pytest.raises(InputError, match=r"trained with sft\.learning_rate=0\.001"):
+        run_sft(configure("sft.learning_rate=0.5"), resume=True)
+    assert (weights(run_sft(config, resume=True)) - unbroken).abs().mean() < (
+        1e-4 if torch.cuda.is_available() else 1e-7
+    )
+    assert [step["learning_rate"] for step in metrics(config.out / "sft")] == [step["learning_rate"] for step in logged]
+
+
+def test_grpo_starts_from_sft_trains_one_role_and_resumes_where_it_stopped(configure, towns):
+    config = configure("roles=subagent", "grpo.steps=2", "grpo.max_staleness=1")
+    folder, sft = config.out / "grpo", run_sft(config)
+    halfway = weights(run_grpo(config))
+    assert 0 < (halfway - weights(sft)).norm() < 0.2 * weights(sft).norm()
+
+    adapter = run_grpo(configure("roles=subagent", "grpo.steps=4", "grpo.max_staleness=1"), resume=True)
+    assert read_manifest(adapter).step == 4
+    assert 0 < (weights(adapter) - halfway).norm() < 0.2 * halfway.norm()
+    assert [step["step"] for step in metrics(folder)] == [1, 2, 3, 4]
+    assert max(step["staleness"] for step in metrics(folder)) == 1
+    optimizer = torch.load(folder / "checkpoint-4" / "optimizer.pt")
+    assert optimizer["state"][0]["step"] == sum(step["tied_groups"] < 1 for step in metrics(folder)) > 2
+
+    episodes = [episode for step in range(1, 5) for episode in step_episodes(folder, step)]
+    assert len({episode.task_id for episode in episodes}) == 8
+    assert {towns.tasks[episode.task_id].split for episode in episodes} == {"train"}
+    players = {(a.role is Role.PLANNER, t.policy.split("-")[0]) for e in episodes for a in e.agents for t in a.turns}
+    assert players == {(True, "adapter"), (False, "policy")}
+
+
+def test_a_run_of_ties_changes_nothing_and_stops_on_time(configure, random_qwen):
+    overrides = [f"model.name={random_qwen}", "model.url=null", "model.max_tokens=4", "grpo.token_price=0"]
+    config = configure(*overrides, "grpo.steps=100000", "grpo.minutes=0.001")
+    adapter = run_grpo(config)
+    assert {step["tied_groups"] for step in metrics(config.out / "grpo")} == {1}
+    assert not any(t.any() for name, t in load_file(adapter / "adapter_model.safetensors").items() if "lora_B" in name)
+
+
+def test_sft_learns_from_the_best_episodes_of_a_teacher(configure, qwen, engine):
+    teacher = [f"teacher.name={qwen}", f"teacher.url={engine}", "teacher.max_tokens=96"]
+    config = configure(*teacher, "sft.tasks=3", "sft.teacher_trials=2", "sft.min_item_f1=0.01")
+    run_sft(config)
+    episodes = list(read_jsonl(config.out / "sft" / "episodes.jsonl", Episode))
+    assert 0 < len(episodes) == len({episode.task_id for episode in episodes})
+    assert {turn.policy for episode in episodes for turn in episode.turns()} == {qwen}
+
+
+def test_sft_refuses_episodes_of_held_out_tasks(configure):
+    config = configure("rollout.player=demonstrator", "rollout.split=test")
+    run_rollout(config)
+    with pytest.raises(InputError, match="is not a training task"):
+        run_sft(configure(f"sft.episodes={config.out / 'rollout' / 'episodes.jsonl'}"))
+
+
+def test_wandb_gets_the_run_when_asked(configure, tmp_path, monkeypatch):
+    pytest.importorskip("wandb")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    config = configure("wandb=towns", "sft.tasks=2")
+    (tmp_path / "config.yaml").write_text(dump_config(config))
+    result = rowcall("sft", tmp_path / "config.yaml", "--json")
+    assert json.loads(result.stdout) == {"adapter": str(config.out / "sft" / "adapter")}
+    [log] = (config.out / "sft").glob("wandb/offline-run-*/*.wandb")
+    assert b"packing_ratio" in log.read_bytes()

@@ -1,0 +1,1 @@
+"""From episodes to adapters. The only package that imports TRL."""

@@ -1,0 +1,135 @@
+"""Prefix-tree packing for both trainers: a prefix that samples share is forwarded once.
+
+This file and `grpo.py` hold every use of TRL's private parts.
+"""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+import trl.trainer.utils
+from accelerate.utils import DistributedType
+from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import AttentionMaskInterface
+from trl.trainer.async_grpo_trainer import DataCollatorForRollout, TreeRow
+
+from rowcall.models.attention import attend_suffix
+from rowcall.train.samples import Sample, Step
+
+TREE_ATTENTION = "rowcall_tree"
+
+
+def use_tree_attention(model: Any) -> None:
+    """TRL's own tree attention downloads a GPU kernel. This one needs only torch, and runs on a CPU too."""
+    AttentionInterface.register(TREE_ATTENTION, _tree_attention)
+    AttentionMaskInterface.register(TREE_ATTENTION, lambda **_: None)
+    model.set_attn_implementation(TREE_ATTENTION)
+    # Here the name only decides whether untrained tokens skip the LM head. Most tokens are untrained, on any device.
+    trl.trainer.utils._use_triton = lambda _device: True
+
+
+def pack(samples: Sequence[Sample], budget: int, ranks: int = 1) -> list[TreeRow]:
+    """Rows of at most `budget` distinct tokens, and a multiple of `ranks` of them so that ranks keep in step."""
+    # In sorted order, the samples that share most are neighbours.
+    entries = [_entry(sample) for sample in sorted(samples, key=lambda sample: sample.ids.tobytes())]
+    rows = _fill(entries, budget)
+    if len(rows) % ranks:
+        wanted = -(-len(rows) // ranks) * ranks
+        evened = _fill(entries, min(budget, int(1.25 * sum(len(row.tokens) for row in rows) / wanted)))
+        rows = evened if len(evened) <= wanted else rows
+        idle = Sample(np.zeros(2, np.int64), np.array([False, True]), np.zeros(2, np.float32), advantage=0.0)
+        rows += [_fill([_entry(idle)], budget)[0]] * (wanted - len(rows))
+    return rows
+
+
+def collate(row: TreeRow) -> dict[str, Tensor]:
+    batch: dict[str, Tensor] = DataCollatorForRollout(pad_token_id=0)([[row]])
+    return batch
+
+
+class PackedSteps:
+    """For a `Trainer` whose data loader gives every rank the same `{"step": Step}` for each optimizer step."""
+
+    accelerator: Any
+    args: Any
+    pack_tokens: int
+    _metrics: Any
+
+    def get_batch_samples(self, steps: Any, _count: int, _device: Any) -> tuple[list[dict[str, Step]], None]:
+        return [next(steps)], None
+
+    def training_step(self, model: Any, inputs: dict[str, Step], _items: None = None) -> Tensor:
+        step, accelerator = inputs["step"], self.accelerator
+        rows = pack(step.samples, self.pack_tokens, accelerator.num_processes)
+        own_rows = rows[accelerator.process_index :: accelerator.num_processes]
+        denominator, loss = torch.tensor(float(step.tokens), device=self.args.device), torch.zeros(())
+        for number, row in enumerate(own_rows, start=1):
+            last = number == len(own_rows)
+            accelerator.gradient_state._set_sync_gradients(last)
+            defer = not last and accelerator.distributed_type != DistributedType.DEEPSPEED
+            with accelerator.no_sync(model) if defer else nullcontext():
+                loss = loss + super().training_step(model, collate(row), denominator)  # type: ignore[misc]
+        metrics = step.metrics | {"step/trained_tokens": step.tokens}
+        if rows:
+            forwarded = sum(len(row.tokens) for row in rows)
+            metrics["step/forwarded_tokens"] = forwarded
+            metrics["step/packing_ratio"] = sum(len(sample.ids) for sample in step.samples) / forwarded
+        for name, value in metrics.items():
+            self._metrics["train"][name].append(value)
+        return loss.to(self.args.device)
+
+
+def _fill(entries: Sequence[dict[str, Any]], budget: int) -> list[TreeRow]:
+    rows: list[TreeRow] = []
+    for entry in entries:
+        if not rows or not rows[-1].fits(entry, budget):
+            rows.append(TreeRow())
+        rows[-1].add(entry)
+    return rows
+
+
+def _entry(sample: Sample) -> dict[str, Any]:
+    length = len(sample.ids)
+    return {
+        "input_ids": sample.ids,
+        "completion_mask": sample.trained,
+        "old_log_probs": sample.logprobs,
+        "advantage": sample.advantage,
+        "group_id": 0,
+        "metrics": {},
+        # Sampling is never truncated, so there are no candidate sets to replay.
+        "sampling_mask": np.zeros(0, np.int64),
+        "sampling_mask_counts": np.zeros(length, np.int64),
+        "sampler_ids": np.zeros((length, 0), np.int64),
+        "sampler_log_probs": np.zeros((length, 0), np.float32),
+    }
+
+
+def _tree_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **kwargs: Any
+) -> tuple[Tensor, Tensor | None]:
+    """Each chain of the tree attends to the path from the root down to itself."""
+    if "tree_kv_index" not in kwargs:
+        return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
+    longest_chain, longest_path = kwargs["tree_max_seqlen_q"], kwargs["tree_max_seqlen_k"]
+    if longest_path > (kwargs.get("sliding_window") or longest_path) or kwargs.get("softcap"):
+        raise NotImplementedError("packed training supports neither sliding windows nor attention soft-capping")
+    chain_ends, path_ends, scale = kwargs["tree_cu_chains_q"], kwargs["tree_cu_chains_k"], kwargs["scaling"]
+    query = query.to(value.dtype)  # under autocast, norms hand back float32
+    key, value = (states.to(value.dtype).index_select(2, kwargs["tree_kv_index"]) for states in (key, value))
+    if query.is_cuda and query.dtype != torch.float32:
+        q, k, v = (states[0].transpose(0, 1) for states in (query, key, value))
+        k, v = (states.repeat_interleave(q.shape[1] // states.shape[1], dim=1) for states in (k, v))
+        attended = varlen_attn(
+            q, k, v, chain_ends, path_ends, longest_chain, longest_path, scale=scale, window_size=(-1, 0)
+        )
+        assert isinstance(attended, Tensor)
+        return attended[None], None
+    chains, paths = chain_ends.diff().tolist(), path_ends.diff().tolist()
+    parts = zip(query.split(chains, dim=2), key.split(paths, dim=2), value.split(paths, dim=2), strict=True)
+    return torch.cat([attend_suffix(q, k, v, scale).transpose(1, 2) for q, k, v in parts], dim=1), None
