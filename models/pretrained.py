@@ -11,7 +11,7 @@ from rowcall.configs.errors import InputError
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
@@ -48,5 +48,6 @@ def _keep_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, and every forward pass then faults its pages in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.malloc_trim(0)  # what an earlier stage freed

@@ -59,7 +59,7 @@ def qwen(tmp_path_factory, random_qwen, demonstrations):
     from rowcall.train.tiny import train_all_weights
 
     folder = tmp_path_factory.mktemp("qwen")
-    training = SftConfig(epochs=40, episodes_per_step=1, learning_rate=5e-3, gradient_checkpointing=False)
+    training = SftConfig(epochs=70, episodes_per_step=1, learning_rate=4e-3, gradient_checkpointing=False)
     train_all_weights(Path(random_qwen), folder, demonstrations, training)
     return str(folder)
 

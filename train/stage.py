@@ -1,9 +1,13 @@
 """What SFT and GRPO share around the loss: the folder, the adapter, checkpoints, metrics and resuming."""
 
+import gc
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,6 +36,8 @@ class Stage(TrainerCallback):
     def __init__(self, name: Literal["sft", "grpo"], config: Config, resume: bool) -> None:
         if config.model.api != "tokens":
             raise InputError("model.api: a chat endpoint cannot be trained. It can be the teacher or the partner.")
+        if config.wandb and find_spec("wandb") is None:
+            raise InputError('wandb: the package is not installed. Run `pip install -e ".[wandb]"` in the checkout.')
         self.name, self.config, self.folder = name, config, config.out / name
         self.settings: TrainConfig = getattr(config, name)
         self.state = PartialState()
@@ -55,6 +61,7 @@ class Stage(TrainerCallback):
 
     def load_model(self) -> Any:
         model, lora = self.config.model, self.config.lora
+        gc.collect()  # an earlier stage's trainer holds its model in a cycle
         set_seed(self.config.seed)
         if model.adapter:
             adapter_files(model.adapter)
@@ -73,7 +80,12 @@ class Stage(TrainerCallback):
     def train(self, trainer: Any) -> None:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(self)
-        trainer.train(resume_from_checkpoint=str(self.checkpoint) if self.checkpoint else None)
+        with redirect_stdout(sys.stderr):  # stdout is for results
+            trainer.train(resume_from_checkpoint=str(self.checkpoint) if self.checkpoint else None)
+            if self.config.wandb:
+                import wandb
+
+                wandb.finish()  # or the next stage would log into this one's run
 
     def finish(self) -> Path:
         """Copy the last checkpoint's adapter to a path that stays the same from run to run."""

@@ -7,19 +7,18 @@ agents: {planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 6, h
 sampling: {temperature: 0}
 concurrency: 16
 sft:
-  tasks: 64
+  tasks: 40
   episodes_per_step: 1
   learning_rate: 1.5e-3
-  pack_tokens: 1536
+  pack_tokens: 900
   gradient_checkpointing: false
 grpo:
-  steps: 4
-  minutes: 2
+  steps: 2
   groups_per_step: 2
   group_size: 4
   max_staleness: 1
   learning_rate: 5.0e-5
-  pack_tokens: 1536
+  pack_tokens: 900
   gradient_checkpointing: false
 eval:
-  tasks: 20
+  tasks: 16

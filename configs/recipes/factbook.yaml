@@ -13,7 +13,7 @@ sft:
   tasks: 32
   episodes_per_step: 1
   learning_rate: 1.5e-3
-  pack_tokens: 2048
+  pack_tokens: 1400
   gradient_checkpointing: false
 grpo:
   steps: 200
@@ -21,7 +21,7 @@ grpo:
   groups_per_step: 2
   group_size: 4
   learning_rate: 1.0e-4
-  pack_tokens: 2048
+  pack_tokens: 1400
   gradient_checkpointing: false
   save_steps: 10
 eval:

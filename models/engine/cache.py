@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 BLOCK = 8
+MAX_SLOTS = 256
 
 
 def block_keys(namespace: int, ids: Sequence[int]) -> list[int]:
@@ -27,20 +28,21 @@ class KvCache:
         self._max_blocks = tokens // 3 // BLOCK
         self._blocks: OrderedDict[int, Tensor] = OrderedDict()
 
-    def fits(self, sequences: int, longest: int) -> bool:
-        return sequences * longest <= self._slot_tokens
-
-    def reserve(self, sequences: int, longest: int) -> None:
+    def make_room(self, sequences: int, longest: int) -> bool:
+        """Whether that many sequences fit, after trading the slots' number against their length. One always does."""
         layers, _, slots, heads, length, head_size = self.slots.shape
         if sequences <= slots and longest <= length:
-            return
-        # Leave room to grow both ways, because each change of shape is a copy.
-        new_length = max(longest, min(-(-longest // 128) * 128, self._slot_tokens // sequences))
-        new_slots = max(sequences, min(4 * sequences + 32, self._slot_tokens // new_length))
-        grown = self.slots.new_zeros(layers, 2, new_slots, heads, new_length, head_size)
-        slots, length = min(slots, new_slots), min(length, new_length)
-        grown[:, :, :slots, :, :length] = self.slots[:, :, :slots, :, :length]
-        self.slots = grown
+            return True
+        new_length = -(-longest // 128) * 128
+        new_slots = max(1, min(MAX_SLOTS, self._slot_tokens // new_length))
+        # Each change of shape copies the cache, so shortening the slots has to pay well.
+        if sequences > new_slots or (longest <= length and new_slots < 1.5 * slots):
+            return False
+        reshaped = self.slots.new_zeros(layers, 2, new_slots, heads, new_length, head_size)
+        running, length = sequences - 1, min(length, new_length)
+        reshaped[:, :, :running, :, :length] = self.slots[:, :, :running, :, :length]
+        self.slots = reshaped
+        return True
 
     def move(self, source: int, target: int, length: int) -> None:
         self.slots[:, :, target, :, :length] = self.slots[:, :, source, :, :length]

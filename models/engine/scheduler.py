@@ -16,7 +16,6 @@ from rowcall.models.engine.forward import Forward, Span
 from rowcall.models.engine.lora import Adapter
 from rowcall.models.engine.sampler import sample
 
-MAX_BATCH = 256
 PREFILL_TOKENS = 1024
 
 
@@ -63,18 +62,18 @@ class Scheduler:
         being_computed: set[int] = set()
         longest = max((request.max_length for request in self._running), default=0)
         for request in list(self._waiting):
-            size, longest_with = len(self._running) + 1, max(longest, request.max_length)
-            full = size > MAX_BATCH or not self._cache.fits(size, longest_with)
-            if self._running and (full or sum(len(span.ids) for span in prefills) >= PREFILL_TOKENS):
+            if sum(len(span.ids) for span in prefills) >= PREFILL_TOKENS:
                 break
             keys = request.computed_blocks()
             known = self._cache.known_blocks(keys)
             if known < len(keys) and keys[known] in being_computed:
                 continue  # a sibling is computing this prefix, so it is free after this pass
+            slot, longest = len(self._running), max(longest, request.max_length)
+            if not self._cache.make_room(slot + 1, longest):
+                break
             being_computed.update(keys[known:])
-            longest, request.cached_tokens = longest_with, known * BLOCK
-            self._cache.reserve(size, longest)
-            self._cache.restore(size - 1, keys[:known])
+            request.cached_tokens = known * BLOCK
+            self._cache.restore(slot, keys[:known])
             self._waiting.remove(request)
             self._running.append(request)
             prefills.append(Span(request.ids[request.cached_tokens :], request.cached_tokens, request.adapter))
