@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from rowcall.scripts.streams import libraries_on_stderr
+
 if TYPE_CHECKING:
     from rowcall.configs.schema import Config
 
@@ -91,18 +93,22 @@ def rollout(source: Source, overrides: Overrides = None, as_json: Json = False) 
 def sft(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Train an adapter on the best episodes of a teacher, or of the scripted demonstrator."""
     config = _config(source, overrides)
-    from rowcall.train.sft import run_sft
+    with libraries_on_stderr():
+        from rowcall.train.sft import run_sft
 
-    _print_path("adapter", run_sft(config, resume), as_json)
+        adapter = run_sft(config, resume)
+    _print_path("adapter", adapter, as_json)
 
 
 @app.command()
 def grpo(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Train on Item-F1, starting from the run's SFT adapter or from model.adapter."""
     config = _config(source, overrides)
-    from rowcall.train.grpo import run_grpo
+    with libraries_on_stderr():
+        from rowcall.train.grpo import run_grpo
 
-    _print_path("adapter", run_grpo(config, resume), as_json)
+        adapter = run_grpo(config, resume)
+    _print_path("adapter", adapter, as_json)
 
 
 @app.command()
@@ -110,9 +116,11 @@ def launch(source: Source, overrides: Overrides = None, resume: Resume = False, 
     """Run a whole recipe: SFT, GRPO, evaluation and export."""
     config = _config(source, overrides)
     from rowcall.scripts.report import print_json, print_report
-    from rowcall.train.pipeline import run_pipeline
 
-    outcome = run_pipeline(config, resume)
+    with libraries_on_stderr():
+        from rowcall.train.pipeline import run_pipeline
+
+        outcome = run_pipeline(config, resume)
     if as_json:
         print_json(asdict(outcome))
     else:

@@ -11,6 +11,7 @@ from rowcall.rollout.evaluate import player_folder
 from rowcall.rollout.importers.airports import import_airports
 from rowcall.rollout.jsonl import read_jsonl
 from rowcall.scripts.report import print_json, print_report, print_table
+from rowcall.scripts.streams import libraries_on_stderr
 
 
 def run_demo(out: Path, overrides: Sequence[str], as_json: bool) -> None:
@@ -18,9 +19,10 @@ def run_demo(out: Path, overrides: Sequence[str], as_json: bool) -> None:
     store.require_unused(config.out)
     dataset = Dataset.write(config.data, *import_airports())
 
-    from rowcall.train.pipeline import run_pipeline
+    with libraries_on_stderr():
+        from rowcall.train.pipeline import run_pipeline
 
-    outcome = run_pipeline(config)
+        outcome = run_pipeline(config)
     if as_json:
         item_f1 = {stage: summary.item_f1.mean for stage, summary in outcome.report.models.items()}
         print_json({"item_f1": item_f1, "export": outcome.export})

@@ -63,9 +63,12 @@ def test_an_export_scores_like_its_checkpoint(launched, towns, tmp_path):
     assert (tmp_path / "runs" / "eval" / "report.json").is_file()
 
 
-def test_the_exports_own_example_makes_a_valid_call_without_rowcall_or_trl(launched, tmp_path):
+def test_the_exports_own_example_makes_a_valid_call_without_rowcall_or_trl(launched, demonstrations, tmp_path):
     assert rowcall("export", launched[0], "--out", tmp_path / "export").returncode == 0
     moved = shutil.move(tmp_path / "export", tmp_path / "elsewhere")
+    agents = json.loads((moved / "agents.json").read_text())
+    agents["roles"]["filler"]["example"] = demonstrations[0].agents[-1].prompt  # the tiny model knows only towns
+    (moved / "agents.json").write_text(json.dumps(agents))
     example = re.search(r"```python\n(.*?)```", (moved / "README.md").read_text(), re.DOTALL)[1]
     without = "import sys; sys.modules.update(rowcall=None, trl=None)\n"
     result = subprocess.run(

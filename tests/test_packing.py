@@ -12,8 +12,6 @@ from rowcall.train.samples import Step, sft_samples
 from rowcall.train.sft import PackedSftTrainer
 from rowcall.train.stage import trainer_arguments
 
-TOLERANCE = 0.05 if torch.cuda.is_available() else 1e-4  # bfloat16 on a GPU
-
 
 @pytest.fixture(scope="module")
 def samples(demonstrations, qwen):
@@ -28,12 +26,22 @@ def gradient(model):
     return torch.cat([weight.grad.flatten().float().cpu() for weight in model.parameters() if weight.requires_grad])
 
 
-def unpacked_gradient(qwen, step):
-    model = with_random_adapter(qwen)
+def unpacked_gradient(qwen, step, objective, device="cpu"):
+    model = with_random_adapter(qwen).to(device)
     for sample in step.samples:
-        loss = -sample.advantage * token_logprobs(model, sample.ids)[sample.trained[1:]].sum() / step.tokens
-        loss.backward()
+        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            logprobs = token_logprobs(model, sample.ids).cpu()
+        values = objective(logprobs, torch.from_numpy(sample.logprobs[1:]))[sample.trained[1:]]
+        (-sample.advantage * values.sum() / step.tokens).backward()
     return gradient(model)
+
+
+def assert_same_gradient(model, qwen, step, objective):
+    expected = unpacked_gradient(qwen, step, objective)
+    allowed = 1e-4 * expected.norm()
+    if torch.cuda.is_available():  # bfloat16 has noise of its own, which separate rows measure
+        allowed = 2 * (unpacked_gradient(qwen, step, objective, "cuda") - expected).norm()
+    assert (gradient(model) - expected).norm() < allowed < 0.25 * expected.norm()
 
 
 def step_of(samples):
@@ -50,8 +58,7 @@ def test_packed_sft_has_the_gradient_of_separate_rows(qwen, samples, configure, 
     trainer = PackedSftTrainer(model, load_chat_format(qwen, False).tokenizer, [step], pack_tokens, arguments)
     trainer.current_gradient_accumulation_steps = 1
     trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
-    expected = unpacked_gradient(qwen, step)
-    assert (gradient(model) - expected).norm() < TOLERANCE * expected.norm()
+    assert_same_gradient(model, qwen, step, lambda logprobs, _: logprobs)
 
 
 @pytest.mark.parametrize("pack_tokens", [900, 10_000])
@@ -65,8 +72,7 @@ def test_packed_grpo_has_the_gradient_of_separate_rows(qwen, samples, configure,
     assert step.tokens > sum(sample.trained.sum() for sample in step.samples)
     trainer = GrpoTrainer(model, config, 0, trainer_arguments(tmp_path, config.grpo, seed=0))
     trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
-    expected = unpacked_gradient(qwen, step)
-    assert (gradient(model) - expected).norm() < TOLERANCE * expected.norm()
+    assert_same_gradient(model, qwen, step, lambda logprobs, sampled: (logprobs - sampled).exp())
 
 
 def test_shared_prompts_are_forwarded_once(samples):

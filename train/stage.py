@@ -4,9 +4,7 @@ import gc
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -80,12 +78,11 @@ class Stage(TrainerCallback):
     def train(self, trainer: Any) -> None:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(self)
-        with redirect_stdout(sys.stderr):  # stdout is for results
-            trainer.train(resume_from_checkpoint=str(self.checkpoint) if self.checkpoint else None)
-            if self.config.wandb:
-                import wandb
+        trainer.train(resume_from_checkpoint=str(self.checkpoint) if self.checkpoint else None)
+        if self.config.wandb:
+            import wandb
 
-                wandb.finish()  # or the next stage would log into this one's run
+            wandb.finish()  # or the next stage would log into this one's run
 
     def finish(self) -> Path:
         """Copy the last checkpoint's adapter to a path that stays the same from run to run."""

@@ -53,6 +53,7 @@ def create_tiny_qwen(folder: Path, episodes: Sequence[Episode], shape: Shape) ->
         head_dim=shape.width // 4,
         max_position_embeddings=2048,
         tie_word_embeddings=True,
+        initializer_range=0.06,  # the usual 0.02 suits models ten times as wide
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
     )
@@ -67,7 +68,8 @@ def train_all_weights(source: Path, target: Path, episodes: Sequence[Episode], s
     lessons = [sft_samples(episode, "both", chat) for episode in episodes]
     steps = plan_steps(lessons, settings.episodes_per_step, settings.epochs, seed=0)
     with TemporaryDirectory() as scratch:
-        arguments = trainer_arguments(Path(scratch), settings, seed=0) | {"save_strategy": "no", "logging_steps": 100}
+        from_scratch = {"adam_beta2": 0.98, "weight_decay": 0.05, "save_strategy": "no", "logging_steps": 200}
+        arguments = trainer_arguments(Path(scratch), settings, seed=0) | from_scratch
         PackedSftTrainer(model, chat.tokenizer, steps, settings.pack_tokens, arguments).train()
     model.save_pretrained(target)
     chat.tokenizer.save_pretrained(target)

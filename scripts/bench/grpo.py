@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.play import play_all
 from rowcall.scripts.bench.towns import Careless, make_towns
 from rowcall.scripts.report import interval, print_table
+from rowcall.scripts.streams import libraries_on_stderr
 
 LISTS = 3000
 RECIPE = Path(__file__).parent / "towns.yaml"
@@ -43,7 +43,8 @@ def bench_grpo(out: Path, seeds: int, jobs: int, overrides: Sequence[str]) -> li
         store.require_unused(out / f"{roles}-{seed}")
     dataset = Dataset(config.data) if config.data.exists() else Dataset.write(config.data, *make_towns(LISTS))
     if not (out / "start").exists():
-        _train_start(config, dataset)
+        with libraries_on_stderr():
+            _train_start(config, dataset)
     with ThreadPoolExecutor(jobs) as pool:
         return list(pool.map(lambda job: _run(config, settings, *job), plan))
 
@@ -67,9 +68,8 @@ def _train_start(config: Config, dataset: Dataset) -> None:
     from rowcall.train.tiny import Shape, create_tiny_qwen, train_all_weights
 
     episodes = asyncio.run(play_all(dataset.split("train"), 1, Careless.team, dataset.corpus, config, "careless"))
-    with redirect_stdout(sys.stderr):
-        create_tiny_qwen(config.out / "random", episodes, Shape())
-        train_all_weights(config.out / "random", config.out / "start", episodes, config.sft)
+    create_tiny_qwen(config.out / "random", episodes, Shape())
+    train_all_weights(config.out / "random", config.out / "start", episodes, config.sft)
 
 
 def _run(config: Config, settings: Sequence[str], roles: str, seed: int) -> Run:
