@@ -14,8 +14,8 @@ from rowcall.train.stage import trainer_arguments
 
 
 @pytest.fixture(scope="module")
-def samples(demonstrations, qwen):
-    chat = load_chat_format(qwen, False)
+def samples(demonstrations, random_qwen):
+    chat = load_chat_format(random_qwen, False)
     # The repeated episode gives samples that are equal from end to end.
     return [
         sample for episode in [*demonstrations[:2], demonstrations[0]] for sample in sft_samples(episode, "both", chat)
@@ -26,8 +26,8 @@ def gradient(model):
     return torch.cat([weight.grad.flatten().float().cpu() for weight in model.parameters() if weight.requires_grad])
 
 
-def unpacked_gradient(qwen, step, objective, device="cpu"):
-    model = with_random_adapter(qwen).to(device)
+def unpacked_gradient(random_qwen, step, objective, device="cpu"):
+    model = with_random_adapter(random_qwen).to(device)
     for sample in step.samples:
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
             logprobs = token_logprobs(model, sample.ids).cpu()
@@ -36,11 +36,11 @@ def unpacked_gradient(qwen, step, objective, device="cpu"):
     return gradient(model)
 
 
-def assert_same_gradient(model, qwen, step, objective):
-    expected = unpacked_gradient(qwen, step, objective)
+def assert_same_gradient(model, random_qwen, step, objective):
+    expected = unpacked_gradient(random_qwen, step, objective)
     allowed = 1e-4 * expected.norm()
     if torch.cuda.is_available():  # bfloat16 has noise of its own, which separate rows measure
-        allowed = 2 * (unpacked_gradient(qwen, step, objective, "cuda") - expected).norm()
+        allowed = 2 * (unpacked_gradient(random_qwen, step, objective, "cuda") - expected).norm()
     assert (gradient(model) - expected).norm() < allowed < 0.25 * expected.norm()
 
 
@@ -52,18 +52,18 @@ def step_of(samples):
 
 
 @pytest.mark.parametrize("pack_tokens", [100, 900, 10_000])
-def test_packed_sft_has_the_gradient_of_separate_rows(qwen, samples, configure, tmp_path, pack_tokens):
-    model, step = with_random_adapter(qwen), step_of(samples)
+def test_packed_sft_has_the_gradient_of_separate_rows(random_qwen, samples, configure, tmp_path, pack_tokens):
+    model, step = with_random_adapter(random_qwen), step_of(samples)
     arguments = trainer_arguments(tmp_path, configure().sft, seed=0)
-    trainer = PackedSftTrainer(model, load_chat_format(qwen, False).tokenizer, [step], pack_tokens, arguments)
+    trainer = PackedSftTrainer(model, load_chat_format(random_qwen, False).tokenizer, [step], pack_tokens, arguments)
     trainer.current_gradient_accumulation_steps = 1
     trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
-    assert_same_gradient(model, qwen, step, lambda logprobs, _: logprobs)
+    assert_same_gradient(model, random_qwen, step, lambda logprobs, _: logprobs)
 
 
 @pytest.mark.parametrize("pack_tokens", [900, 10_000])
-def test_packed_grpo_has_the_gradient_of_separate_rows(qwen, samples, configure, tmp_path, pack_tokens):
-    model, config = with_random_adapter(qwen), configure(f"grpo.pack_tokens={pack_tokens}")
+def test_packed_grpo_has_the_gradient_of_separate_rows(random_qwen, samples, configure, tmp_path, pack_tokens):
+    model, config = with_random_adapter(random_qwen), configure(f"grpo.pack_tokens={pack_tokens}")
     with torch.no_grad():
         step = step_of(
             replace(sample, advantage=at % 4 - 1.0, logprobs=np.r_[0, token_logprobs(model, sample.ids)].astype("f"))
@@ -72,7 +72,7 @@ def test_packed_grpo_has_the_gradient_of_separate_rows(qwen, samples, configure,
     assert step.tokens > sum(sample.trained.sum() for sample in step.samples)
     trainer = GrpoTrainer(model, config, 0, trainer_arguments(tmp_path, config.grpo, seed=0))
     trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
-    assert_same_gradient(model, qwen, step, lambda logprobs, sampled: (logprobs - sampled).exp())
+    assert_same_gradient(model, random_qwen, step, lambda logprobs, sampled: (logprobs - sampled).exp())
 
 
 def test_shared_prompts_are_forwarded_once(samples):

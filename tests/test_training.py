@@ -105,12 +105,13 @@ def test_resumed_sft_ends_with_the_weights_of_an_unbroken_run(configure):
 
 
 def test_grpo_starts_from_sft_trains_one_role_and_resumes_where_it_stopped(configure, towns):
-    config = configure("roles=subagent", "grpo.steps=2", "grpo.max_staleness=1")
+    settings = ["roles=subagent", "grpo.max_staleness=1", "grpo.temperature=1.6"]  # hot, so that groups seldom tie
+    config = configure(*settings, "grpo.steps=2")
     folder, sft = config.out / "grpo", run_sft(config)
     halfway = weights(run_grpo(config))
     assert 0 < (halfway - weights(sft)).norm() < 0.2 * weights(sft).norm()
 
-    adapter = run_grpo(configure("roles=subagent", "grpo.steps=4", "grpo.max_staleness=1"), resume=True)
+    adapter = run_grpo(configure(*settings, "grpo.steps=4"), resume=True)
     assert read_manifest(adapter).step == 4
     assert 0 < (weights(adapter) - halfway).norm() < 0.2 * halfway.norm()
     assert [step["step"] for step in metrics(folder)] == [1, 2, 3, 4]

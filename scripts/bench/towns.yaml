@@ -2,9 +2,9 @@
 model: {context: 1024, max_tokens: 96}
 agents: {planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 10, hits: 2}
 sampling: {temperature: 1, top_p: 1, top_k: 0}
-sft: {epochs: 8, episodes_per_step: 8, learning_rate: 2.0e-3, gradient_checkpointing: false}
+sft: {epochs: 11, episodes_per_step: 8, learning_rate: 1.5e-3, gradient_checkpointing: false}
 grpo:
-  steps: 40
+  steps: 70
   groups_per_step: 4
   group_size: 8
   max_staleness: 1
