@@ -31,6 +31,8 @@ def resolve_players(names: Sequence[str], source: str | None, overrides: Sequenc
 def _as_trained(checkpoint: Path) -> dict[str, Any]:
     settings = read_manifest(checkpoint).config.model_dump(mode="json")
     # The server that a checkpoint was trained against is seldom still there.
+    if settings["partner"] and settings["partner"]["url"] == settings["model"]["url"]:
+        settings["partner"]["url"] = None
     settings["model"] |= {"adapter": str(checkpoint), "url": None}
     return settings
 

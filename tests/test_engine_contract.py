@@ -85,10 +85,12 @@ def test_a_reply_ends_with_its_stop_token_or_is_cut_off(served, prompt):
     assert (stopped.ids, stopped.cut_off) == (cut.ids, False)
 
 
-def test_a_request_past_the_context_is_refused_and_not_cut(served):
+def test_a_prompt_past_the_context_is_refused_and_a_reply_is_cut_off_there(served):
     limit = served.ask(EngineClient.models)[served.name]
     with pytest.raises(RefusedError, match="400"):
-        served.complete([5] * (limit - 4), max_tokens=8)
+        served.complete([5] * (limit + 1))
+    reply = served.complete([5] * (limit - 1), GREEDY, max_tokens=8)
+    assert (len(reply.ids), reply.cut_off) == (1, True)
 
 
 def test_an_unknown_model_is_refused(served, prompt):

@@ -143,6 +143,14 @@ def test_sft_learns_from_the_best_episodes_of_a_teacher(configure, qwen, engine)
     assert {turn.policy for episode in episodes for turn in episode.turns()} == {qwen}
 
 
+def test_episodes_chosen_under_other_settings_are_not_resumed_from(configure):
+    with pytest.raises(InputError, match="Raise it"):
+        run_sft(configure("model.context=100"))
+    with pytest.raises(InputError, match=r"sft\.tasks=6"):
+        run_sft(configure("sft.tasks=2"), resume=True)
+    assert read_manifest(run_sft(configure(), resume=True)).step == 6
+
+
 def test_sft_refuses_episodes_of_held_out_tasks(configure):
     config = configure("rollout.player=demonstrator", "rollout.split=test")
     run_rollout(config)

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from rowcall.configs.errors import InputError
+from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config, TrainConfig
 from rowcall.models.checkpoint import Manifest, adapter_files, read_manifest, step_checkpoints
 from rowcall.models.pretrained import load_model
@@ -25,7 +26,7 @@ KEPT_CHECKPOINTS = 2
 # Settings that change where or how fast a stage runs, or for how long, but not what it has learned so far.
 _FREE_ON_RESUME = frozenset({
     "out", "wandb", "concurrency", "eval", "rollout", "url", "api_key_env",
-    "pack_tokens", "gradient_checkpointing", "save_steps", "steps", "minutes",
+    "pack_tokens", "gradient_checkpointing", "save_steps", "steps", "minutes", "context",
 })  # fmt: skip
 _SHOWN = ("loss", "item_f1")
 
@@ -49,6 +50,8 @@ class Stage(TrainerCallback):
             self._require_same(saved.config)
         elif self.adapter.exists():
             raise InputError(f"{self.folder} is finished, and has no checkpoint left to resume from")
+        elif (self.folder / store.EPISODES).exists():  # chosen under the earlier settings, and about to be used again
+            self._require_same(load_config(self.folder / store.CONFIG))
         self.state.wait_for_everyone()
         if self.state.is_main_process:
             store.describe_stage(self.folder, config)

@@ -72,9 +72,9 @@ class Server:
         body = _Completion.model_validate_json(await http.read())
         if body.model not in self._adapters:
             return _error(404, f"The model {body.model} does not exist.")
-        max_length = len(body.prompt) + body.max_tokens
-        if max_length > self._max_length:
-            raise ValueError(f"The maximum context length is {self._max_length} tokens, not {max_length}.")
+        if len(body.prompt) >= self._max_length:
+            raise ValueError(f"The context length is {self._max_length} tokens, and the prompt has {len(body.prompt)}.")
+        max_length = min(len(body.prompt) + body.max_tokens, self._max_length)
         if min(body.prompt) < 0 or max(body.prompt) >= self._vocabulary:
             raise ValueError("The prompt holds a token id that is out of vocabulary.")
         sampling = Sampling(temperature=body.temperature, top_p=body.top_p, top_k=max(body.top_k, 0))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Split
 from rowcall.rewards.table import Table, normalise, shows
 from rowcall.rollout.corpus import Page
@@ -37,6 +38,8 @@ def build(
         for listing in listings
         if len(listing.keys) >= MIN_ROWS and not any(shows(listing.title, key) for key in listing.keys)
     }
+    if not usable:
+        raise InputError(f"no table in the source makes a task: each needs {MIN_ROWS} rows whose cells are on pages")
     families = _families(usable.values())
     splits = _splits(families)
     tasks = [
