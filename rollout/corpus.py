@@ -7,6 +7,8 @@ from pathlib import Path
 import tantivy
 from tantivy import Filter, Occur, Query
 
+from rowcall.configs.errors import InputError
+
 TITLE_BOOST = 2.0
 MAX_QUERY_TERMS = 64
 
@@ -26,10 +28,19 @@ class Page:
     text: str
     url: str = ""
 
+    def __post_init__(self) -> None:
+        if not self.address:
+            raise ValueError("a page needs a title or a url")
+
     @property
     def address(self) -> str:
         """What `visit` takes, and what a cell records as its source."""
-        return self.url or self.title
+        return _tidy(self.url) or _tidy(self.title)
+
+
+def _tidy(address: str) -> str:
+    """A model cannot be expected to copy stray or non-breaking spaces."""
+    return " ".join(address.split())
 
 
 def terms(text: str) -> list[str]:
@@ -54,6 +65,8 @@ class Corpus:
     def __init__(self, index_folder: Path) -> None:
         index = tantivy.Index.open(str(index_folder))
         self._schema, self._searcher = index.schema, index.searcher()
+        if not self._searcher.num_docs:
+            raise InputError(f"the corpus of {index_folder.parents[1]} has no pages")
 
     def search(self, query: str, limit: int) -> list[Page]:
         # Built term by term, so that nothing in a query is read as query syntax.
@@ -62,6 +75,7 @@ class Corpus:
 
     def visit(self, address: str) -> Page | None:
         """The page at an address. Passages that share one are a single page."""
+        address = _tidy(address)
         query = Query.term_query(self._schema, "address", address, "basic")
         parts = self._pages(query, limit=self._searcher.doc_freq("address", address) or 1)
         return Page(parts[0].title, "\n".join(part.text for part in parts), parts[0].url) if parts else None

@@ -14,7 +14,7 @@ from rowcall.rollout.summary import Summary
 
 
 def print_json(content: object) -> None:
-    print(json.dumps(content, ensure_ascii=False, default=str))
+    print(json.dumps(content, default=str))
 
 
 def print_table(table: Table, title: str = "") -> None:

@@ -45,6 +45,16 @@ def test_passages_with_one_address_are_visited_as_one_page(small):
     assert small.corpus.visit("Long") is None
 
 
+def test_a_title_with_odd_spaces_can_be_visited(towns, tmp_path):
+    dataset = Dataset.write(tmp_path, towns.split("train"), [Page(" New\xa0York ", "A city.")])
+    assert dataset.corpus.visit("New York").text == "A city."
+
+
+def test_an_empty_corpus_is_refused(towns, tmp_path):
+    with pytest.raises(InputError, match="has no pages"):
+        Dataset.write(tmp_path, towns.split("train"), []).corpus.search("x", 1)
+
+
 def test_a_snippet_holds_the_sentence_that_matches():
     page = Page("Oslo", "Oslo is old. " * 30 + "Its population is 717,710. " + "Oslo is cold. " * 30)
     assert "Its population is 717,710." in snippet(page, "Oslo population", 60)
