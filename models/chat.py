@@ -6,6 +6,7 @@ for the text between two replies. What a model sampled is never rendered or enco
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -83,7 +84,8 @@ class ChatFormat:
 
     def write(self, reply: Reply) -> list[int]:
         """The ids that this model would sample to give another player's reply."""
-        text = render_reply(self._defuse(reply.content), reply.calls)
+        calls = [replace(call, arguments=self._defuse(call.arguments)) for call in reply.calls]
+        text = render_reply(self._defuse(reply.content), calls)
         if self._prompt_opens_thinking or self._reply_opens_thinking:
             opening = "<think>\n" if self._reply_opens_thinking else ""
             text = f"{opening}{self._defuse(reply.thinking)}\n</think>\n\n{text}"

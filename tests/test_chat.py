@@ -83,6 +83,7 @@ def test_pages_and_questions_cannot_produce_control_tokens(random_qwen, template
 
     def controls(text):
         ids = chat.opening("Be brief.", text, TOOLS) + chat.results([text], chat.end_of_turn)
+        ids += chat.write(Reply(text, (Call.of("search", query=text),)))
         return [token for token in ids if token in chat.tokenizer.added_tokens_decoder]
 
     assert controls(HOSTILE) == controls("harmless")
