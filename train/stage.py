@@ -1,6 +1,5 @@
 """What SFT and GRPO share around the loss: the folder, the adapter, checkpoints, metrics and resuming."""
 
-import gc
 import json
 import os
 import shutil
@@ -19,6 +18,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config, TrainConfig
 from rowcall.models.checkpoint import Manifest, adapter_files, read_manifest, step_checkpoints
+from rowcall.models.memory import release_memory
 from rowcall.models.pretrained import load_model
 from rowcall.rollout import store
 
@@ -62,7 +62,6 @@ class Stage(TrainerCallback):
 
     def load_model(self) -> Any:
         model, lora = self.config.model, self.config.lora
-        gc.collect()  # an earlier stage's trainer holds its model in a cycle
         set_seed(self.config.seed)
         if model.adapter:
             adapter_files(model.adapter)
@@ -99,6 +98,7 @@ class Stage(TrainerCallback):
             shutil.rmtree(self.adapter, ignore_errors=True)
             partial.rename(self.adapter)
         self.state.wait_for_everyone()
+        release_memory()
         return self.adapter
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -18,6 +18,6 @@ grpo:
   group_size: 4
   max_staleness: 1
   learning_rate: 5.0e-5
-  pack_tokens: 2048
+  pack_tokens: 1024
 eval:
   tasks: 16

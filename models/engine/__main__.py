@@ -13,7 +13,7 @@ from rowcall.configs.errors import InputError
 from rowcall.models.engine.server import Server
 from rowcall.models.pretrained import load_model
 
-CPU_CACHE_BYTES = 1500 * 2**20
+CPU_CACHE_BYTES = 1100 * 2**20
 GPU_CACHE_SHARE = 0.2  # of free memory: a trainer may be about to use the same card
 
 
