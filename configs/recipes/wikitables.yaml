@@ -5,7 +5,7 @@ out: runs/wikitables
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   context: 2048
-  max_tokens: 256  # a finder names up to 20 rows in one call
+  max_tokens: 256
 agents: {planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 24, hits: 1, snippet_chars: 400, page_chars: 1500}
 sampling: {temperature: 0}
 concurrency: 24
