@@ -9,7 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from rowcall.configs.errors import InputError, describe, suggest
-from rowcall.configs.schema import Config, Section
+from rowcall.configs.schema import Config, JudgeConfig, Section
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
 
@@ -29,16 +29,17 @@ def read_settings(source: str | Path) -> dict[str, Any]:
 
 
 def build_config(settings: dict[str, Any], overrides: Sequence[str], origin: str) -> Config:
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise InputError(f"{override}: an override looks like key.path=value")
-        # Values stay text for pydantic to read by the key's type: YAML would turn out=007 into the number 7.
-        settings = _with_value(settings, key.split("."), None if value in ("", "null") else value)
     try:
-        return Config.model_validate(settings)
+        return Config.model_validate(_overridden(settings, overrides))
     except ValidationError as error:
-        raise InputError(f"{origin}: {_explain(error)}") from None
+        raise InputError(f"{origin}: {_explain(error, Config)}") from None
+
+
+def build_judge(settings: Sequence[str]) -> JudgeConfig:
+    try:
+        return JudgeConfig.model_validate(_overridden({}, settings))
+    except ValidationError as error:
+        raise InputError(f"--judge: {_explain(error, JudgeConfig)}") from None
 
 
 def dump_config(config: Config) -> str:
@@ -75,25 +76,34 @@ def _parse(content: bytes, origin: str) -> object:
         raise InputError(f"{origin}: not a YAML file in UTF-8 ({str(error).splitlines()[0]})") from None
 
 
+def _overridden(settings: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"{override}: an override looks like key.path=value")
+        # Values stay text for pydantic to read by the key's type: YAML would turn out=007 into the number 7.
+        settings = _with_value(settings, key.split("."), None if value in ("", "null") else value)
+    return settings
+
+
 def _with_value(settings: object, path: list[str], value: str | None) -> dict[str, Any]:
     section = settings if isinstance(settings, dict) else {}
     key, *rest = path
     return {**section, key: _with_value(section.get(key), rest, value) if rest else value}
 
 
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, root: type[Section]) -> str:
     # An unknown key comes first: it is often why a required one is missing.
     for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
         key = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            return f"unknown key {key}. Did you mean {_nearest_key(key)}?"
+            return f"unknown key {key}. Did you mean {_nearest_key(key, list(key_paths(root)))}?"
         if problem["type"] == "missing":
-            return f"{key} is required. Add it to the file, or pass {key}=..."
+            return f"{key} is required. Set it, as in {key}=..."
     return describe(error)
 
 
-def _nearest_key(key: str) -> str:
-    known = list(key_paths())
+def _nearest_key(key: str, known: list[str]) -> str:
     section, dot, name = key.rpartition(".")
     siblings = [path.rpartition(".")[2] for path in known if path.rpartition(".")[0] == section]
     initials = {"".join(word[0] for word in sibling.split("_")): sibling for sibling in siblings if "_" in sibling}

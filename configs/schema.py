@@ -63,6 +63,23 @@ class ModelConfig(Section):
         return self
 
 
+class JudgeConfig(Section):
+    name: str
+    """The endpoint's name for the model."""
+    url: Annotated[str, AfterValidator(_server_root)]
+    """Any OpenAI-compatible chat endpoint."""
+    api_key_env: str | None = None
+    """The environment variable that holds its key."""
+    temperature: NonNegativeFloat = 0.0
+    """Some reasoning models accept only 1."""
+    cache: AbsolutePath | None = None
+    """The SQLite file of its verdicts. By default, `rowcall/judge.sqlite` in the user's cache folder."""
+    batch: PositiveInt = 20
+    """Cells in one request."""
+    concurrency: PositiveInt = 16
+    """Requests in flight."""
+
+
 class Sampling(Section):
     temperature: NonNegativeFloat = 0.7
     """0 is greedy."""
@@ -145,6 +162,10 @@ class GrpoConfig(TrainConfig):
     """Optimizer steps."""
     minutes: PositiveFloat | None = None
     """Stop early, with a checkpoint, after this long."""
+    sampled_tokens: PositiveInt | None = None
+    """Stop early, with a checkpoint, once the steps' episodes and forks have sampled this many tokens."""
+    keep_best: bool = False
+    """Evaluate each checkpoint on the validation tasks, and end with the best and not the last."""
     groups_per_step: PositiveInt = 8
     """Tasks in one optimizer step."""
     group_size: int = Field(default=8, ge=2)
@@ -155,6 +176,25 @@ class GrpoConfig(TrainConfig):
     """Training samples from the whole vocabulary, with no top-p or top-k."""
     token_price: NonNegativeFloat = 0.0
     """λ: what 1,000 tokens cost an episode, in Item-F1."""
+    credit: Literal["cell", "shared"] = "cell"
+    """`cell` pays a sub-agent for what its writes added to Item-F1. `shared` pays every agent the episode's return."""
+    fork_share: float = Field(default=0.0, ge=0, le=1)
+    """The share of search-or-stop turns that are forked, and paid by the search gain Δ(x)."""
+    forks: int = Field(default=3, ge=2)
+    """Pairs of a THINK and a SEARCH fork for each such turn."""
+
+
+class GainConfig(Section):
+    tasks: PositiveInt | None = None
+    """Use only this many test tasks, and as many others for development."""
+    states: PositiveInt | None = None
+    """Fork only this many of each episode's search-or-stop turns, drawn at random."""
+    repeats: int = Field(default=4, ge=2)
+    """THINK continuations of each state, and as many SEARCH continuations."""
+    searches: PositiveInt = 3
+    """Searching turns after which a SEARCH continuation must finish."""
+    hidden_state: bool = False
+    """Record the model's hidden state as a feature. The model is then loaded beside its engine."""
 
 
 class EvalConfig(Section):
@@ -164,6 +204,10 @@ class EvalConfig(Section):
     """Use only this many."""
     trials: PositiveInt = 1
     """Episodes for each task and model."""
+    gate: AbsolutePath | None = None
+    """A predictor from `rowcall gain fit`, which then decides between searching and stopping."""
+    token_price: NonNegativeFloat = 0.005
+    """λ: what 1,000 tokens cost, for the gate and for the utility that is reported."""
 
 
 class Config(Section):
@@ -178,6 +222,8 @@ class Config(Section):
     """Plays the other role, frozen. By default, the model as it is when the stage starts."""
     teacher: ModelConfig | None = None
     """Plays the episodes that SFT learns from."""
+    judge: JudgeConfig | None = None
+    """Decides what rules cannot, in rewards and in evaluation."""
     seed: NonNegativeInt = 0
     """Seeds the task order, the sampling and a new adapter."""
     concurrency: PositiveInt = 64
@@ -190,6 +236,7 @@ class Config(Section):
     rollout: RolloutConfig = RolloutConfig()
     sft: SftConfig = SftConfig()
     grpo: GrpoConfig = GrpoConfig()
+    gain: GainConfig = GainConfig()
     eval: EvalConfig = EvalConfig()
 
     @model_validator(mode="after")

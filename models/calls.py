@@ -60,6 +60,11 @@ def render_reply(content: str, calls: Sequence[Call]) -> str:
     return "\n".join([content, *blocks] if content else blocks)
 
 
+def open_call(name: str) -> str:
+    """A call up to where its arguments begin. Tokenizers join the space after the colon to what follows."""
+    return f'<tool_call>\n{{"name": {json.dumps(name)}, "arguments":'
+
+
 def _render_call(call: Call) -> str:
     return f'{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}' if call.name else call.arguments
 

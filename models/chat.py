@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from rowcall.configs.errors import InputError
-from rowcall.models.calls import TAGS, Reply, ToolSchema, parse_reply, render_reply
+from rowcall.models.calls import TAGS, Reply, ToolSchema, open_call, parse_reply, render_reply
 from rowcall.models.pretrained import load_tokenizer
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ class ChatFormat:
         self.native_tools = "probe" in with_tools and '<tool_call>\n{"name"' in with_tools
         self._prompt_opens_thinking = with_tools.rstrip().endswith("<think>")
         self._reply_opens_thinking = thinking and "<think>" in tokenizer.chat_template and "<think>" not in with_tools
+        thinks = self._prompt_opens_thinking or self._reply_opens_thinking
+        self.end_of_thinking = self._encode("</think>")[-1] if thinks else None
 
     def system_prompt(self, instructions: str, tools: Sequence[ToolSchema]) -> str:
         """The system message. It lists the tools itself where the template cannot."""
@@ -76,17 +79,23 @@ class ChatFormat:
         ids = self._encode(self._render([*_EXCHANGE, *messages]).partition(_REPLY)[2])
         return ids[1:] if ids[0] == last_id else ids
 
+    def open_call(self, tool: str, thought: Sequence[int] = ()) -> list[int]:
+        """The start of a reply that calls a tool, after whatever the model has thought."""
+        opens = self._prompt_opens_thinking or self._decode(thought).lstrip().startswith("<think>")
+        if not opens:
+            return self._encode(open_call(tool))
+        ends = {self.end_of_thinking, *self.stop_ids}
+        return [*takewhile(lambda token: token not in ends, thought), *self._encode(f"</think>\n\n{open_call(tool)}")]
+
     def read(self, ids: Sequence[int]) -> Reply:
-        text = self.tokenizer.backend_tokenizer.decode(
-            ids[:-1] if ids[-1] in self.stop_ids else ids, skip_special_tokens=False
-        )
+        text = self._decode(ids[:-1] if ids[-1] in self.stop_ids else ids)
         return parse_reply("<think>" + text if self._prompt_opens_thinking else text)
 
     def write(self, reply: Reply) -> list[int]:
         """The ids that this model would sample to give another player's reply."""
         calls = [replace(call, arguments=self._defuse(call.arguments)) for call in reply.calls]
         text = render_reply(self._defuse(reply.content), calls)
-        if self._prompt_opens_thinking or self._reply_opens_thinking:
+        if self.end_of_thinking is not None:
             opening = "<think>\n" if self._reply_opens_thinking else ""
             text = f"{opening}{self._defuse(reply.thinking)}\n</think>\n\n{text}"
         return [*self._encode(text), self.end_of_turn]
@@ -101,6 +110,10 @@ class ChatFormat:
                 enable_thinking=self.thinking,
             )
         )
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        text: str = self.tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False)
+        return text
 
     def _encode(self, text: str) -> list[int]:
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)

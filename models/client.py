@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +14,7 @@ from typing import Any, Self
 import aiohttp
 
 from rowcall.configs.errors import InputError, OutageError
-from rowcall.configs.schema import ModelConfig, Sampling
+from rowcall.configs.schema import JudgeConfig, ModelConfig, Sampling
 from rowcall.models.checkpoint import adapter_files
 
 RETRY_SECONDS = 60.0
@@ -22,6 +23,10 @@ _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=1800)
 
 class RefusedError(InputError):
     """The server turned a request down, so sending it again would not help."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +43,13 @@ class EngineClient:
         self._retry_seconds = retry_seconds
 
     @classmethod
-    def for_model(cls, model: ModelConfig) -> Self:
+    def for_model(cls, model: ModelConfig | JudgeConfig, retry_seconds: float | None = None) -> Self:
         assert model.url is not None, "Engines.serve gives every model a URL"
         if model.api_key_env and not os.environ.get(model.api_key_env):
             raise InputError(f"{model.name}: the environment variable {model.api_key_env} is not set")
-        return cls(model.url, os.environ[model.api_key_env] if model.api_key_env else None)
+        return cls(
+            model.url, os.environ[model.api_key_env] if model.api_key_env else None, retry_seconds or RETRY_SECONDS
+        )
 
     async def __aenter__(self) -> Self:
         headers = {"Authorization": f"Bearer {self._api_key}"} if self._api_key else None
@@ -79,7 +86,15 @@ class EngineClient:
         return Completion(ids, logprobs, cut_off=choice["finish_reason"] == "length")
 
     async def chat(self, body: dict[str, Any]) -> Any:
-        return json.loads(await self._send("POST", "/v1/chat/completions", body))
+        content = await self._send("POST", "/v1/chat/completions", body)
+        with suppress(ValueError, LookupError, TypeError):
+            if isinstance((reply := json.loads(content))["choices"][0]["message"], dict):
+                return reply
+        # Gateways report a provider's failure under status 200.
+        raise OutageError(f"{self.url} sent no chat reply: {self._without_key(content.decode(errors='replace'))[:500]}")
+
+    async def ping(self) -> None:
+        await self._send("GET", "/v1/models")
 
     async def models(self) -> dict[str, int | None]:
         """The served models and adapters, with their context lengths."""
@@ -112,7 +127,7 @@ class EngineClient:
                     return content
                 cause = f"{response.status} {self._without_key(content.decode(errors='replace'))[:500]}"
                 if response.status < 500 and response.status not in (408, 429):
-                    raise RefusedError(f"{self.url}{path} answered {cause}")
+                    raise RefusedError(f"{self.url}{path} answered {cause}", response.status)
             except (aiohttp.ClientError, TimeoutError) as error:
                 cause = str(error) or type(error).__name__
             deadline = deadline or time.monotonic() + self._retry_seconds

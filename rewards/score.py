@@ -1,10 +1,13 @@
 """Row, item and column precision, recall and F1: the one scorer behind rewards and evaluation."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from statistics import fmean
 
-from rowcall.rewards.table import Row, Table, normalise
+from rowcall.rewards.marking import Marks
+
+HEADLINES = ("success", "row_f1", "item_precision", "item_recall", "item_f1", "column_f1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,19 +24,20 @@ class Score:
     column_precision: float = 0.0
     column_recall: float = 0.0
     column_f1: float = 0.0
+    entity: float | None = None
+    """Whether the answer is about the task's core entity, where that was checked."""
+    unjudged: int = 0
+    """Columns, keys and cells that counted as wrong because there was no judge to ask."""
 
 
-def score_table(gold: Table, key: Sequence[str], answer: Table) -> Score:
-    """Match rows one to one on their key, then count the right cells. Wrong columns score 0."""
-    columns = [normalise(column) for column in gold.columns]
-    if not answer.rows or sorted(map(normalise, answer.columns)) != sorted(columns):
+_METRICS = [field.name for field in fields(Score) if field.type is float]
+
+
+def score_marks(marks: Marks) -> Score:
+    if not marks.pairs:
         return Score()
-    key_at = [columns.index(normalise(column)) for column in key]
-    gold_rows, answer_rows = _by_key(gold, columns, key_at), _by_key(answer, columns, key_at)
-    right_cells = [
-        count for name, rows in answer_rows.items() if name in gold_rows for count in _match(gold_rows[name], rows)
-    ]
-    width, answered, wanted = len(columns), len(answer.rows), len(gold.rows)
+    right_cells = [sum(pair.right) for pair in marks.pairs]
+    width, answered, wanted = len(marks.columns), marks.answer_rows, marks.gold_rows
     right_rows = right_cells.count(width)
     return Score(
         float(right_rows == answered == wanted),
@@ -43,33 +47,22 @@ def score_table(gold: Table, key: Sequence[str], answer: Table) -> Score:
     )
 
 
-def _by_key(table: Table, columns: list[str], key_at: list[int]) -> dict[Row, list[Row]]:
-    own = [normalise(column) for column in table.columns]
-    order = [own.index(column) for column in columns]
-    rows = defaultdict(list)
-    for row in table.rows:
-        cells = tuple(None if (cell := row[at]) is None else normalise(cell) for at in order)
-        rows[tuple(cells[at] for at in key_at)].append(cells)
-    return rows
+def all_or_nothing(right: bool) -> Score:
+    """A short answer is a table of one cell."""
+    return Score(**dict.fromkeys(_METRICS, float(right)))  # type: ignore[arg-type]
 
 
-def _match(gold: list[Row], answers: list[Row]) -> list[int]:
-    """Right cells in each matched pair of rows that share one key. Surplus answers are matched at their worst."""
-    if len(gold) == 1:
-        return [min(_right_cells(gold[0], answer) for answer in answers)]
-    from scipy.optimize import linear_sum_assignment  # slow to import, and gold seldom repeats a key
-
-    # Copying a row must not claim a second gold row, unless gold holds that very row twice.
-    distinct = [row for row, copies in Counter(answers).items() for _ in range(min(copies, gold.count(row) or 1))]
-    right = [[_right_cells(wanted, answer) for answer in distinct] for wanted in gold]
-    # Whole rows break ties, so that the order of rows never matters.
-    weights = [[count + (count == len(gold[0])) / (len(gold) + 1) for count in counts] for counts in right]
-    pairs = linear_sum_assignment(weights, maximize=len(distinct) <= len(gold))
-    return [right[wanted][answer] for wanted, answer in zip(*pairs, strict=True)]
+def over_trials(scores: Iterable[tuple[str, Score]], combine: Callable[[list[float]], float]) -> dict[str, float]:
+    """Each metric combined over a task's trials, and then averaged over tasks."""
+    trials = defaultdict(list)
+    for task, score in scores:
+        trials[task].append(score)
+    return {name: fmean(combine([getattr(s, name) for s in own]) for own in trials.values()) for name in _METRICS}
 
 
-def _right_cells(gold: Row, answer: Row) -> int:
-    return sum(cell is not None and cell == wanted for wanted, cell in zip(gold, answer, strict=True))
+def entity_accuracy(scores: Iterable[Score]) -> float | None:
+    checked = [score.entity for score in scores if score.entity is not None]
+    return fmean(checked) if checked else None
 
 
 def _precision_recall_f1(right: int, answered: int, wanted: int) -> tuple[float, float, float]:

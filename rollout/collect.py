@@ -1,6 +1,5 @@
 """Episodes to keep: for reading, or for SFT to learn from."""
 
-import asyncio
 from collections.abc import Sequence
 
 from rowcall.configs.schema import Config, RolloutConfig
@@ -9,19 +8,24 @@ from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.jsonl import write_jsonl
-from rowcall.rollout.play import play_all, play_models
+from rowcall.rollout.policies.connect import serve_players
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.summary import Summary, summarise
+from rowcall.rollout.trials import every_trial, play_scripted, play_trials, with_models
 
 
 def collect(config: Config, plan: RolloutConfig, dataset: Dataset) -> list[Episode]:
-    tasks = dataset.split(plan.split, plan.tasks)
+    trials = every_trial(dataset.split(plan.split, plan.tasks), plan.trials)
     if plan.player == "demonstrator":
-        return asyncio.run(play_all(tasks, plan.trials, Demonstrator.team, dataset.corpus, config, plan.player))
+        return play_scripted(Demonstrator.team, trials, dataset, config, plan.player)
     if plan.player == "teacher":
         config = config.model_copy(update={"model": config.teacher, "roles": "both", "partner": None})
     with Engines() as engines:
-        return play_models(tasks, plan.trials, dataset.corpus, config, engines, plan.player)
+        return with_models(
+            serve_players(config, engines),
+            dataset,
+            lambda team, arena: play_trials(trials, lambda _: team, arena, config, plan.player),
+        )
 
 
 def run_rollout(config: Config) -> Summary:
@@ -30,7 +34,7 @@ def run_rollout(config: Config) -> Summary:
     store.describe_stage(folder, config)
     episodes = collect(config, config.rollout, dataset)
     write_jsonl(folder / store.EPISODES, episodes)
-    return summarise(episodes, dataset.families)
+    return summarise(episodes, dataset.families, config.eval.token_price)
 
 
 def best_episodes(episodes: Sequence[Episode], min_item_f1: float) -> list[Episode]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import tantivy
 from tantivy import Filter, Occur, Query
@@ -38,6 +39,11 @@ class Page:
         return _tidy(self.url) or _tidy(self.title)
 
 
+class Hit(NamedTuple):
+    page: Page
+    score: float
+
+
 def _tidy(address: str) -> str:
     """A model cannot be expected to copy stray or non-breaking spaces."""
     return " ".join(address.split())
@@ -68,16 +74,16 @@ class Corpus:
         if not self._searcher.num_docs:
             raise InputError(f"the corpus of {index_folder.parents[1]} has no pages")
 
-    def search(self, query: str, limit: int) -> list[Page]:
+    def search(self, query: str, limit: int) -> list[Hit]:
         # Built term by term, so that nothing in a query is read as query syntax.
         words = list(dict.fromkeys(terms(query)))[:MAX_QUERY_TERMS]
-        return self._pages(Query.boolean_query([(Occur.Should, self._term(word)) for word in words]), limit)
+        return self._hits(Query.boolean_query([(Occur.Should, self._term(word)) for word in words]), limit)
 
     def visit(self, address: str) -> Page | None:
         """The page at an address. Passages that share one are a single page."""
         address = _tidy(address)
         query = Query.term_query(self._schema, "address", address, "basic")
-        parts = self._pages(query, limit=self._searcher.doc_freq("address", address) or 1)
+        parts = [page for page, _ in self._hits(query, limit=self._searcher.doc_freq("address", address) or 1)]
         return Page(parts[0].title, "\n".join(part.text for part in parts), parts[0].url) if parts else None
 
     def _term(self, word: str) -> Query:
@@ -85,6 +91,6 @@ class Corpus:
         title, text = (Query.term_query(self._schema, field, word, "freq") for field in ("title", "text"))
         return Query.disjunction_max_query([Query.boost_query(title, TITLE_BOOST), text], tie_breaker=0.1)
 
-    def _pages(self, query: Query, limit: int) -> list[Page]:
-        documents = (self._searcher.doc(at) for _, at in self._searcher.search(query, limit, count=False).hits)
-        return [Page(document["title"][0], document["text"][0], document["address"][0]) for document in documents]
+    def _hits(self, query: Query, limit: int) -> list[Hit]:
+        found = ((self._searcher.doc(at), score) for score, at in self._searcher.search(query, limit, count=False).hits)
+        return [Hit(Page(doc["title"][0], doc["text"][0], doc["address"][0]), score) for doc, score in found]

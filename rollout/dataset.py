@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
@@ -25,18 +25,19 @@ class Dataset:
         self.folder = folder
         tasks = list(read_jsonl(folder / TASKS, Task))
         self.tasks = {task.id: task for task in tasks}
-        if len(self.tasks) < len(tasks):
-            repeated = Counter(task.id for task in tasks).most_common(1)[0][0]
-            raise InputError(f"{folder / TASKS}: two tasks have the id {repeated}")
+        _require_distinct(tasks, str(folder / TASKS))
 
     @classmethod
-    def write(cls, folder: Path, tasks: Sequence[Task], pages: Iterable[Page]) -> "Dataset":
+    def write(cls, folder: Path, tasks: Sequence[Task], pages: Sequence[Page]) -> "Dataset":
         if (folder / TASKS).exists() or (folder / CORPUS).exists():
             raise InputError(f"{folder} already holds a data set. Choose another folder.")
-        write_jsonl(folder / CORPUS, pages)
+        _require_distinct(tasks, "the source")
+        if pages:
+            write_jsonl(folder / CORPUS, pages)
         write_jsonl(folder / TASKS, tasks)
         dataset = cls(folder)
-        dataset.index()
+        if pages:
+            dataset.index()
         return dataset
 
     def split(self, name: Split, limit: int | None = None) -> list[Task]:
@@ -62,7 +63,7 @@ class Dataset:
     def index(self) -> Path:
         """The index is named for the corpus's content, so an edited corpus is never searched through an old one."""
         if not (self.folder / CORPUS).is_file():
-            raise InputError(f"{self.folder} has no {CORPUS} to search")
+            raise InputError(f"{self.folder} has no pages to search. Put a {CORPUS} there.")
         with (self.folder / CORPUS).open("rb") as corpus:
             digest = hashlib.file_digest(corpus, "sha256").hexdigest()[:16]
         index = self.folder / "index" / f"v{_INDEX_VERSION}-{digest}"
@@ -77,6 +78,12 @@ class Dataset:
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
         return index
+
+
+def _require_distinct(tasks: Sequence[Task], place: str) -> None:
+    for id, count in Counter(task.id for task in tasks).most_common(1):
+        if count > 1:
+            raise InputError(f"{place}: two tasks have the id {id}")
 
 
 def _mixed(task: Task) -> bytes:

@@ -16,9 +16,20 @@ class Role(StrEnum):
     PLANNER = "planner"
     FINDER = "finder"
     FILLER = "filler"
+    SOLVER = "solver"
+
+    @property
+    def leads(self) -> bool:
+        """Whether the role is given the question. The planner's model plays those that are."""
+        return self in (Role.PLANNER, Role.SOLVER)
 
     def among(self, roles: Roles) -> bool:
-        return roles in ("both", "planner" if self is Role.PLANNER else "subagent")
+        return roles in ("both", "planner" if self.leads else "subagent")
+
+
+class Move(StrEnum):
+    SEARCH = "search"
+    STOP = "stop"
 
 
 class Stop(StrEnum):
@@ -26,6 +37,10 @@ class Stop(StrEnum):
     TURNS = "turns"
     CONTEXT = "context"
     OUTAGE = "outage"
+    TOLD = "told"
+    """A gate or a THINK fork stopped it."""
+    FROZEN = "frozen"
+    """It was running when another agent was forked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +50,8 @@ class Result:
     text: str
     pages: tuple[str, ...] = ()
     error: bool = False
+    scores: tuple[float, ...] = ()
+    """The retriever's, for a search."""
 
 
 @dataclass(slots=True)
@@ -50,10 +67,19 @@ class Turn:
     logprobs: list[float] = field(default_factory=list)
     cut_off: bool = False
     results: list[Result] = field(default_factory=list)
+    forced: bool = False
+    """Its call was chosen for it, so it is never trained on."""
+    began: int = 0
+    replied: int = 0
+    """With `began`, its place among all the episode's turns."""
 
     @property
     def valid(self) -> bool:
         return not any(result.error for result in self.results)
+
+    @property
+    def searches(self) -> int:
+        return sum(call.name == "search" and not call.error for call in self.reply.calls)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +100,23 @@ class Agent:
     assignment: Assignment = field(default_factory=Assignment)
     turns: list[Turn] = field(default_factory=list)
     stop: Stop | None = None
+    credit: float | None = None
+    """The final Item-F1 less that without this sub-agent's writes, where training has asked for it."""
+    gate_tokens: int = 0
+    """What a gate spent on deciding for it."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(turn.tokens for turn in self.turns) + self.gate_tokens
+
+    def move(self, turn: Turn) -> Move:
+        """The planner searches by using any tool, and the others by reading."""
+        reads = any(self.role is Role.PLANNER or call.name in ("search", "visit") for call in turn.reply.calls)
+        return Move.SEARCH if reads else Move.STOP
+
+    def chooses(self, turn: int) -> bool:
+        """Whether a turn is a choice between searching and stopping: the first, or one that follows a search."""
+        return turn == 0 or self.move(self.turns[turn - 1]) is Move.SEARCH
 
     def ids(self) -> list[int]:
         """The whole conversation, exactly as the engine read and sampled it."""
@@ -89,26 +132,37 @@ class Episode:
     task_id: str
     trial: int
     agents: list[Agent]
-    """The planner, and then its sub-agents in the order they were sent."""
+    """The planner, and then its sub-agents in the order they were sent. A deep task has only its solver."""
     key: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     writes: list[Write] = field(default_factory=list)
+    answer: str = ""
+    """A solver's answer, or the planner's last words."""
     score: Score | None = None
     """None after an outage."""
     outage: str = ""
     seconds: float = 0.0
+    canary: str = ""
+    """Its task's."""
     version: Literal[1] = 1
 
+    def log(self) -> TableLog:
+        return TableLog(self.key, self.columns, self.writes)
+
     def table(self) -> Table:
-        return TableLog(self.key, self.columns, self.writes).snapshot()
+        return self.log().snapshot()
 
     def turns(self) -> Iterator[Turn]:
         return (turn for agent in self.agents for turn in agent.turns)
 
     @property
     def tokens(self) -> int:
-        return sum(turn.tokens for turn in self.turns())
+        return sum(agent.tokens for agent in self.agents)
+
+    @property
+    def sampled_tokens(self) -> int:
+        return sum(len(turn.sampled_ids) for turn in self.turns())
 
     @property
     def searches(self) -> int:
-        return sum(call.name == "search" and not call.error for turn in self.turns() for call in turn.reply.calls)
+        return sum(turn.searches for turn in self.turns())

@@ -1,19 +1,32 @@
 """Comparing models on the same held-out tasks, with the same seeds."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from urllib.parse import quote
 
+from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.rewards.bootstrap import Estimate, paired_gain
 from rowcall.rollout import store
+from rowcall.rollout.blame import Miss, blame
 from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.episode import Episode
+from rowcall.rollout.gain.gate import Gate
+from rowcall.rollout.grading import judging_notes, open_grader
+from rowcall.rollout.journal import Journal
 from rowcall.rollout.jsonl import write_jsonl
-from rowcall.rollout.play import play_models
-from rowcall.rollout.summary import Summary, summarise, task_means
+from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.responses import write_responses
+from rowcall.rollout.summary import Summary, summarise, task_means, task_utilities
+from rowcall.rollout.trials import every_trial, play_trials, with_models
+
+RESPONSES, BLAME = "responses.jsonl", "blame.jsonl"
+_FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "tasks", "trials", "steps"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,37 +34,94 @@ class Gain:
     before: str
     after: str
     item_f1: Estimate
+    utility: Estimate
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
     split: str
     tasks: int
+    trials: int
     models: dict[str, Summary]
+    blame: dict[str, dict[str, int]]
+    """For each model, its missed cells by cause."""
     gains: list[Gain]
+    notes: list[str]
 
 
 def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Report:
-    """Tasks, tools and sampling come from `config`. A player's own config only says who plays which role."""
-    dataset = Dataset(config.data)
+    """Tasks, tools and sampling come from `config`. A player's own config only says who plays which role.
+
+    With a gate, each player is evaluated without it and with it.
+    """
+    dataset, price = Dataset(config.data), config.eval.token_price
     tasks = dataset.split(config.eval.split, config.eval.tasks)
-    summaries, item_f1 = {}, {}
+    played, causes = {}, {}
     with Engines() as engines:
-        for label, player in players.items():
-            own = config.model_copy(update={"model": player.model, "roles": player.roles, "partner": player.partner})
-            episodes = play_models(tasks, config.eval.trials, dataset.corpus, own, engines, label)
-            store.describe_stage(player_folder(folder, label), own)
-            write_jsonl(player_folder(folder, label) / store.EPISODES, episodes)
-            summaries[label], item_f1[label] = summarise(episodes, dataset.families), task_means(episodes, "item_f1")
+        for label, own in _entrants(config, players).items():
+            own_folder = player_folder(folder, label)
+            episodes = played[label] = play_or_resume(own, dataset, own_folder, engines, label)
+            misses = asyncio.run(_misses(episodes, dataset, config))
+            write_responses(own_folder / RESPONSES, episodes)
+            write_jsonl(own_folder / BLAME, misses)
+            causes[label] = dict(Counter(str(miss.cause) for miss in misses).most_common())
+    item_f1 = {label: task_means(episodes, "item_f1") for label, episodes in played.items()}
+    utility = {label: task_utilities(episodes, price) for label, episodes in played.items()}
     gains = [
-        Gain(before, after, paired_gain(item_f1[before], item_f1[after], dataset.families))
-        for before, after in combinations(players, 2)
+        Gain(before, after, *(paired_gain(own[before], own[after], dataset.families) for own in (item_f1, utility)))
+        for before, after in combinations(played, 2)
         if item_f1[before].keys() & item_f1[after].keys()
     ]
-    report = Report(config.eval.split, len(tasks), summaries, gains)
+    scores = [(dataset.tasks[e.task_id], e.score) for episodes in played.values() for e in episodes if e.score]
+    summaries = {label: summarise(episodes, dataset.families, price) for label, episodes in played.items()}
+    notes = [] if config.judge else judging_notes(scores)
+    report = Report(config.eval.split, len(tasks), config.eval.trials, summaries, causes, gains, notes)
     store.write_json(folder / store.REPORT, asdict(report))
     return report
 
 
+def play_or_resume(config: Config, dataset: Dataset, folder: Path, engines: Engines, label: str) -> list[Episode]:
+    """Every trial of the evaluation. Those that the folder already holds are not played again, but outages are."""
+    store.start_or_resume(folder, config, _FREE_ON_RESUME)
+    journal = Journal(folder / store.EPISODES, Episode)
+    trials = every_trial(dataset.split(config.eval.split, config.eval.tasks), config.eval.trials)
+    done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
+    if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
+        gate = Gate(config.eval.gate, config) if config.eval.gate else None
+        dataset.corpus  # noqa: B018 - a missing corpus is refused before a model loads
+        with_models(
+            serve_players(config, engines),
+            dataset,
+            lambda team, arena: play_trials(
+                left, lambda _: replace(team, guide=gate), arena, config, label, journal.add
+            ),
+        )
+    latest = {(episode.task_id, episode.trial): episode for episode in journal.records}
+    episodes = [latest.pop((task.id, trial)) for task, trial in trials]
+    write_jsonl(folder / store.EPISODES, [*episodes, *latest.values()])
+    if all(episode.outage for episode in episodes):
+        raise OutageError(episodes[0].outage)
+    return episodes
+
+
 def player_folder(folder: Path, label: str) -> Path:
     return folder / quote(label, safe="").replace(".", "%2E")
+
+
+def _entrants(config: Config, players: Mapping[str, Config]) -> dict[str, Config]:
+    entrants, ungated = {}, config.eval.model_copy(update={"gate": None})
+    for label, player in players.items():
+        own = config.model_copy(update={"model": player.model, "roles": player.roles, "partner": player.partner})
+        entrants[label] = own.model_copy(update={"eval": ungated})
+        if config.eval.gate:
+            entrants[f"{label}, gated"] = own
+    return entrants
+
+
+async def _misses(episodes: Sequence[Episode], dataset: Dataset, config: Config) -> list[Miss]:
+    misses: list[Miss] = []
+    async with open_grader(config.judge) as grader:  # its verdicts are in the cache by now
+        for episode in episodes:
+            if episode.score and not (task := dataset.tasks[episode.task_id]).answers:
+                misses += blame(episode, task, await grader.mark(task, episode.table()))
+    return misses

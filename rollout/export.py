@@ -13,6 +13,7 @@ from rowcall.rollout.episode import Assignment, Role
 _QUESTION = 'Make a table of "Airports in Lisbon, PT" with the columns Airport | City | IATA.'
 _EXAMPLES = {
     Role.PLANNER: _QUESTION,
+    Role.SOLVER: "What is the IATA code of the airport in Cascais?",
     Role.FINDER: subagent_prompt(_QUESTION, ("Airport",), Assignment(task="Airports in Lisbon, PT")),
     Role.FILLER: subagent_prompt(
         _QUESTION, ("Airport",), Assignment(row=("Cascais Airport",), columns=("City", "IATA"))

@@ -1,6 +1,7 @@
-"""Typed records, one JSON object on each line."""
+"""Typed records, one JSON object on each line. A record with a canary is encrypted, so that crawlers never read it."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,30 +9,50 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from rowcall.configs.errors import InputError, describe
+from rowcall.rollout.cipher import decrypt, digest, encrypt
+from rowcall.rollout.files import open_text
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True, slots=True)
+class _Sealed:
+    sealed: str
+    canary: str
+
+
 def read_jsonl(path: Path, kind: type[T]) -> Iterator[T]:
-    try:
-        with path.open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, start=1):
-                if line.strip():
-                    yield parse_json(line, kind, f"{path}, line {number}")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    return (record for _, record in read_numbered(path, kind))
+
+
+def read_numbered(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
+    """Each record with its place, for messages about it."""
+    with open_text(path) as lines:
+        for number, line in enumerate(lines, start=1):
+            if line.strip():
+                place = f"{path}, line {number}"
+                yield place, parse_json(line, kind, place)
 
 
 def read_json(path: Path, kind: type[T]) -> T:
-    try:
-        return parse_json(path.read_text(encoding="utf-8-sig"), kind, str(path))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    with open_text(path) as file:
+        return parse_json(file.read(), kind, str(path))
 
 
 def parse_json(text: str, kind: type[T], place: str) -> T:
     try:
+        if text.startswith('{"sealed":'):
+            sealed = _adapter(_Sealed).validate_json(text)
+            text = decrypt(sealed.sealed, digest(sealed.canary))
         record: T = _adapter(kind).validate_json(text)
+    except ValueError as error:
+        raise InputError(f"{place}: {describe(error) if isinstance(error, ValidationError) else error}") from None
+    return record
+
+
+def parse_record(fields: object, kind: type[T], place: str) -> T:
+    try:
+        record: T = _adapter(kind).validate_python(fields)
     except ValidationError as error:
         raise InputError(f"{place}: {describe(error)}") from None
     return record
@@ -48,6 +69,8 @@ def write_jsonl(path: Path, records: Iterable[object]) -> None:
 
 def to_line(record: object) -> bytes:
     line: bytes = _adapter(type(record)).dump_json(record)
+    if canary := record.get("canary") if isinstance(record, dict) else getattr(record, "canary", ""):
+        line = _adapter(_Sealed).dump_json(_Sealed(encrypt(line.decode(), digest(canary)), canary))
     return line + b"\n"
 
 

@@ -1,72 +1,64 @@
-"""Playing episodes: one, or many at once."""
+"""Playing an episode: from its question, or from where its record ends."""
 
-import asyncio
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from random import Random
 
-from tqdm.auto import tqdm
-
 from rowcall.configs.errors import OutageError
-from rowcall.configs.schema import AgentsConfig, Config
-from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.loop import together
-from rowcall.rollout.agents.planner import PlannerDesk, Team
-from rowcall.rollout.corpus import Corpus
-from rowcall.rollout.episode import Episode, Stop
-from rowcall.rollout.policies.connect import connect_team, serve_players
+from rowcall.rewards.answers import answer_in
+from rowcall.rollout.agents.crew import Crew, Team
+from rowcall.rollout.agents.planner import PlannerDesk
+from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.agents.solver import SolverDesk
+from rowcall.rollout.agents.tools import FillCells
+from rowcall.rollout.episode import Agent, Episode, Role, Stop
+from rowcall.rollout.grading import Grader
 from rowcall.rollout.tasks import Task
 
-MAX_OUTAGES_IN_A_ROW = 8
+
+@dataclass(frozen=True, slots=True)
+class Arena:
+    """What all of a job's episodes are played and scored with."""
+
+    reader: Reader
+    grader: Grader = field(default_factory=Grader)
 
 
-async def play(task: Task, trial: int, team: Team, corpus: Corpus, config: AgentsConfig, seed: int) -> Episode:
+async def play(task: Task, trial: int, team: Team, arena: Arena, seed: int) -> Episode:
+    lead = Agent(0, Role.SOLVER if task.answers else Role.PLANNER, task.question)
+    return await carry_on(Episode(task.id, trial, [lead], canary=task.canary), 0, task, team, arena, seed)
+
+
+async def carry_on(episode: Episode, agent_id: int, task: Task, team: Team, arena: Arena, seed: int) -> Episode:
+    """Let one agent go on from where its record ends, and score the outcome."""
     started = time.monotonic()
-    desk = PlannerDesk(task.question, team, corpus, config, Random(f"{seed} {task.id} {trial}").getrandbits(60))
-    episode = Episode(task.id, trial, desk.agents)
+    crew = Crew(episode, team, arena.reader, Random(f"{seed} {task.id} {episode.trial}").getrandbits(60))
     try:
-        await desk.run()
-        episode.score = task.score(desk.table.snapshot())
+        episode.answer = await _run(crew, episode.agents[agent_id])
+        episode.score = await arena.grader.score(task, crew.table.snapshot(), episode.answer)
     except OutageError as error:
         episode.outage = str(error)
         for agent in episode.agents:
             agent.stop = agent.stop or Stop.OUTAGE
-    episode.key, episode.columns, episode.writes = desk.table.key, desk.table.columns, desk.table.writes
+    episode.key, episode.columns, episode.writes = crew.table.key, crew.table.columns, crew.table.writes
     episode.seconds = time.monotonic() - started
     return episode
 
 
-async def play_all(
-    tasks: Sequence[Task], trials: int, team_for: Callable[[Task], Team], corpus: Corpus, config: Config, label: str
-) -> list[Episode]:
-    """Every trial of every task, in order. A task's trials start together, so they share cached prefixes."""
-    places = asyncio.Semaphore(config.concurrency)
-    outages_in_a_row = 0
-
-    async def play_one(task: Task, trial: int) -> Episode:
-        nonlocal outages_in_a_row
-        async with places:
-            episode = await play(task, trial, team_for(task), corpus, config.agents, config.seed)
-        outages_in_a_row = outages_in_a_row + 1 if episode.outage else 0
-        if outages_in_a_row >= min(MAX_OUTAGES_IN_A_ROW, len(tasks) * trials):
-            raise OutageError(episode.outage)
-        progress.update()
-        return episode
-
-    with tqdm(total=len(tasks) * trials, desc=label, unit="episode") as progress:
-        return await together(play_one(task, trial) for task in tasks for trial in range(trials))
+async def _run(crew: Crew, agent: Agent) -> str:
+    """Returns what a lead agent answered, or said last."""
+    if agent.role is Role.SOLVER:
+        await crew.run(agent, desk := SolverDesk(crew.reader))
+        return desk.answer or _last_words(agent)
+    if agent.role is Role.PLANNER:
+        await crew.run(agent, PlannerDesk(crew))
+        return _last_words(agent)
+    await crew.send(agent)
+    # A finder's rows are worth what fillers will make of them, and the frozen planner cannot send any.
+    if rows := [list(row) for row, finders in crew.table.finders().items() if finders == {agent.id}]:
+        await PlannerDesk(crew).use(FillCells(rows=list(rows)))
+    return ""
 
 
-def play_models(
-    tasks: Sequence[Task], trials: int, corpus: Corpus, config: Config, engines: Engines, label: str
-) -> list[Episode]:
-    """`play_all` with the config's model and partner."""
-    served = serve_players(config, engines)
-
-    async def run() -> list[Episode]:
-        async with AsyncExitStack() as stack:
-            team = await connect_team(served, stack)
-            return await play_all(tasks, trials, lambda _: team, corpus, config, label)
-
-    return asyncio.run(run())
+def _last_words(agent: Agent) -> str:
+    return answer_in(agent.turns[-1].reply.content) if agent.stop is Stop.DONE else ""

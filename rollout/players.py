@@ -1,4 +1,4 @@
-"""What `rowcall eval MODEL...` is asked to compare: checkpoints, exports, adapters, or models by name."""
+"""What `rowcall eval MODEL...` is asked to compare: checkpoints, exports, adapters, endpoints, or models by name."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +9,8 @@ from rowcall.configs.load import build_config, read_settings
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
 from rowcall.rollout.jsonl import read_json
+
+_PLAYING: dict[str, Any] = {"model": None, "roles": "both", "partner": None}
 
 
 def resolve_players(names: Sequence[str], source: str | None, overrides: Sequence[str]) -> dict[str, Config]:
@@ -21,7 +23,9 @@ def resolve_players(names: Sequence[str], source: str | None, overrides: Sequenc
     players = {}
     for name in names:
         if name in trained:
-            own = {key: trained[name][key] for key in ("model", "roles", "partner")}
+            own = {key: trained[name][key] for key in _PLAYING}
+        elif name.endswith((".yaml", ".yml")):
+            own = _PLAYING | {key: value for key, value in read_settings(name).items() if key in _PLAYING}
         else:
             own = {"model": {**(shared.get("model") or {}), **_untrained(name)}}
         players[name] = build_config(shared | own, overrides, origin=source or name)

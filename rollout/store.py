@@ -1,11 +1,13 @@
 """A run folder holds one folder for each stage. Nothing in it is ever replaced by another run."""
 
 import json
+from collections.abc import Iterator, Set
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.load import dump_config
+from rowcall.configs.load import dump_config, load_config
 from rowcall.configs.schema import Config
 
 CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
@@ -15,6 +17,7 @@ CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
     "metrics.jsonl",
     "report.json",
 )
+_WITHOUT_EFFECT = frozenset({"out", "wandb", "concurrency", "url", "api_key_env", "cache"})
 _PACKAGES = ("rowcall", "torch", "transformers", "trl", "peft", "accelerate")
 
 
@@ -30,6 +33,19 @@ def require_unused(folder: Path, way_out: str = "Choose another output folder.")
         raise InputError(f"{folder} holds an earlier run. {way_out}")
 
 
+def require_same(folder: Path, saved: Config, now: Config, free: Set[str]) -> None:
+    """Refuse to resume under other settings, apart from the `free` ones and those that change no result."""
+    before, after = (config.model_dump(mode="json") for config in (saved, now))
+    for key, old, new in _differences(before, after, _WITHOUT_EFFECT | free):
+        raise InputError(f"{folder} was made with {key}={old}, so it cannot resume with {key}={new}")
+
+
+def start_or_resume(folder: Path, config: Config, free: Set[str]) -> None:
+    if holds_results(folder):
+        require_same(folder, load_config(folder / CONFIG), config, free)
+    describe_stage(folder, config)
+
+
 def describe_stage(folder: Path, config: Config) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / CONFIG).write_text(dump_config(config), encoding="utf-8")
@@ -38,3 +54,12 @@ def describe_stage(folder: Path, config: Config) -> None:
 
 def write_json(path: Path, content: object) -> None:
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _differences(before: Any, now: Any, free: Set[str], key: str = "") -> Iterator[tuple[str, object, object]]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for name in before:
+            if name not in free:
+                yield from _differences(before[name], now[name], free, f"{key}.{name}".lstrip("."))
+    elif before != now:
+        yield key, before, now

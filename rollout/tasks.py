@@ -1,12 +1,15 @@
-"""A task: a question, and the table that answers it."""
+"""A task: a question, and the table or the short answer that it asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from rowcall.configs.errors import suggest
+from pydantic import ConfigDict, with_config
+
 from rowcall.configs.schema import Split
-from rowcall.rewards.score import Score, score_table
-from rowcall.rewards.table import Table, normalise
+from rowcall.rewards.cells import Rule
+from rowcall.rewards.marking import Marker
+from rowcall.rewards.table import Table
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,35 +17,40 @@ class Leads:
     """Where the scripted demonstrator should look. No model is ever shown these."""
 
     lists: tuple[str, ...] = ()
-    """One query for each page that lists rows."""
+    """One query for each page that lists rows, or for each hop of a deep task."""
     page_per_cell: bool = False
     """Whether each cell has a page of its own, as opposed to each row."""
 
 
-@dataclass(frozen=True, slots=True)
+@with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))
+@dataclass(frozen=True)
 class Task:
     id: str
     split: Split
     question: str
-    key: tuple[str, ...]
-    gold: Table
+    key: tuple[str, ...] = ()
+    gold: Table = field(default_factory=Table)
+    rules: dict[str, Rule] = field(default_factory=dict)
+    """For the columns that are not simply compared by value."""
+    entities: tuple[str, ...] = ()
+    """What a deep-wide task's table must be about."""
+    answers: tuple[str, ...] = ()
+    """A deep task has these, the spellings of its one short answer, in place of a key and a gold table."""
+    stratum: str = ""
+    """A kind of task. Gain statistics weigh all kinds equally."""
     family: str = ""
-    """Shared by tasks with rows in common, whose scores are therefore not independent."""
+    """Shared by tasks with rows or pages in common, whose scores are therefore not independent."""
     leads: Leads = Leads()
+    canary: str = ""
+    """Set by a benchmark that must not be published. Every record with a canary is stored encrypted."""
     version: Literal[1] = 1
 
     def __post_init__(self) -> None:
-        columns = self.gold.columns
-        if not (self.key and self.gold.rows):
-            raise ValueError("a task needs a key and at least one gold row")
-        if len(set(map(normalise, columns))) < len(columns):
-            raise ValueError("gold has two columns of the same name")
-        for name in self.key:
-            if name not in columns:
-                raise ValueError(f"the key {name} is not a gold column. {suggest(name, columns)}")
-        for number, row in enumerate(self.gold.rows, start=1):
-            if len(row) != len(columns) or None in row:
-                raise ValueError(f"gold row {number} needs a string for each of the {len(columns)} columns")
+        if not self.answers:
+            self.marker  # noqa: B018 - building it checks the table
+        elif self.gold.columns or not all(map(str.strip, self.answers)):
+            raise ValueError("a deep task has answers that are not blank, and no gold table")
 
-    def score(self, answer: Table) -> Score:
-        return score_table(self.gold, self.key, answer)
+    @cached_property
+    def marker(self) -> Marker:
+        return Marker(self.gold, self.key, self.rules)

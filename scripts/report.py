@@ -1,57 +1,51 @@
-"""Results on the terminal. Text from models and pages is printed as text, never as markup."""
+"""Evaluations on the terminal."""
 
-import json
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.table import Table as Grid
-from rich.text import Text
-
-from rowcall.rewards.bootstrap import Estimate
-from rowcall.rewards.table import Table
+from rowcall.rollout.blame import Cause
 from rowcall.rollout.evaluate import Report
 from rowcall.rollout.summary import Summary
+from rowcall.scripts.terminal import interval, print_notes, print_rows
 
-
-def print_json(content: object) -> None:
-    print(json.dumps(content, default=str))
-
-
-def print_table(table: Table, title: str = "") -> None:
-    grid = Grid(title=_plain(title), title_justify="left")
-    for column in table.columns:
-        grid.add_column(_plain(column), overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(_plain("?" if cell is None else cell) for cell in row))
-    Console().print(grid)
+if TYPE_CHECKING:
+    from rowcall.train.pipeline import Outcome
 
 
 def print_summaries(summaries: Mapping[str, Summary], title: str) -> None:
-    rows = tuple(
+    scores = [
+        (label, interval(own.item_f1), own.row_f1.mean, own.success.mean, own.max_n["item_f1"], own.pass_n)
+        for label, own in summaries.items()
+    ]
+    print_rows(title, ("", "Item-F1 [95%]", "Row-F1", "Success", "Max@N", "Pass@N"), scores)
+    costs = [
         (
             label,
-            interval(summary.item_f1),
-            f"{summary.row_f1.mean:.3f}",
-            f"{summary.valid_calls:.0%}",
-            f"{summary.tokens:,.0f}",
-            str(summary.outages),
+            f"{s.tokens:,.0f}",
+            f"{s.searches:.1f}",
+            f"{s.seconds:.1f}",
+            f"{s.valid_calls:.0%}",
+            f"{s.unsupported_cells:.0%}",
+            s.outages,
         )
-        for label, summary in summaries.items()
+        for label, s in summaries.items()
+    ]
+    print_rows(
+        "For each episode", ("", "Tokens", "Searches", "Seconds", "Valid calls", "Unsupported", "Outages"), costs
     )
-    print_table(Table(("", "Item-F1 [95%]", "Row-F1", "Valid calls", "Tokens", "Outages"), rows), title)
 
 
 def print_report(report: Report) -> None:
-    print_summaries(report.models, f"{report.tasks} {report.split} tasks")
+    print_summaries(report.models, f"{report.tasks} {report.split} tasks, N = {report.trials}")
+    if causes := [cause for cause in Cause if any(cause in counts for counts in report.blame.values())]:
+        rows = [(label, *(counts.get(cause, 0) for cause in causes)) for label, counts in report.blame.items()]
+        print_rows("Missed cells", ("", *map(str.capitalize, causes)), rows)
     if report.gains:
-        rows = tuple((gain.before, gain.after, interval(gain.item_f1, "+")) for gain in report.gains)
-        print_table(Table(("From", "To", "Item-F1 gain [95%]"), rows), "Paired by task")
+        gains = [(g.before, g.after, interval(g.item_f1, "+"), interval(g.utility, "+")) for g in report.gains]
+        print_rows("Paired by task", ("From", "To", "Item-F1 gain [95%]", "Utility gain [95%]"), gains)
+    print_notes(report.notes)
 
 
-def interval(estimate: Estimate, sign: str = "") -> str:
-    mean = f"{estimate.mean:{sign}.3f}"
-    return mean if estimate.low is None else f"{mean} [{estimate.low:{sign}.3f}, {estimate.high:{sign}.3f}]"
-
-
-def _plain(text: str) -> Text:
-    return Text("".join(character if character.isprintable() else " " for character in text))
+def print_outcome(outcome: "Outcome") -> None:
+    print_report(outcome.report)
+    print(f"Exported to {outcome.export}")

@@ -2,7 +2,6 @@ import os
 
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # engines and trainers share the cores
 
-import asyncio
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,8 @@ from hypothesis import settings
 from rowcall.configs.load import build_config
 from rowcall.models.engine.process import embedded_engine
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.play import play_all
 from rowcall.rollout.policies.demonstrator import Demonstrator
+from rowcall.rollout.trials import every_trial, play_scripted
 from rowcall.scripts.bench.towns import make_towns
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
@@ -40,7 +39,7 @@ def towns(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demonstrations(towns):
     config = build_config({"data": towns.folder, "out": ".", "model": {"name": "none"}}, ["agents.hits=1"], "test")
-    return asyncio.run(play_all(towns.split("train"), 1, Demonstrator.team, towns.corpus, config, "demonstrator"))
+    return play_scripted(Demonstrator.team, every_trial(towns.split("train"), 1), towns, config, "demonstrator")
 
 
 @pytest.fixture(scope="session")

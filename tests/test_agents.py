@@ -5,7 +5,8 @@ import datasets
 import pytest
 from helpers import Script, call, play_script
 
-from rowcall.rewards.table import Table, shows
+from rowcall.rewards.table import Table
+from rowcall.rewards.text import shows
 from rowcall.rollout.episode import Episode, Role, Stop
 from rowcall.rollout.jsonl import read_jsonl, write_jsonl
 from rowcall.rollout.policies.demonstrator import Demonstrator
@@ -85,7 +86,7 @@ def test_sub_agents_run_side_by_side_up_to_the_limit(towns, parallel):
     class Counting(Script):
         active = peak = 0
 
-        async def act(self, agent, seed):
+        async def act(self, agent, seed, tool=""):
             self.active += 1
             self.peak = max(self.peak, self.active)
             await asyncio.sleep(0.01)

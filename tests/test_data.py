@@ -4,7 +4,7 @@ from collections import defaultdict
 import pytest
 
 from rowcall.configs.errors import InputError
-from rowcall.rewards.table import normalise, shows
+from rowcall.rewards.text import normalise, shows
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.importers.airports import import_airports
@@ -37,7 +37,7 @@ def small(towns, tmp_path):
     ],
 )
 def test_search_reads_any_query_as_plain_words(small, query, titles):
-    assert [page.title for page in small.corpus.search(query, 5)] == titles
+    assert [page.title for page, _ in small.corpus.search(query, 5)] == titles
 
 
 def test_passages_with_one_address_are_visited_as_one_page(small):
@@ -64,7 +64,7 @@ def test_a_snippet_holds_the_sentence_that_matches():
 def test_an_edited_corpus_is_indexed_again(small):
     with (small.folder / "corpus.jsonl").open("a") as corpus:
         corpus.write('\n{"title": "Added", "text": "later"}\r\n')
-    assert Dataset(small.folder).corpus.search("later", 1)[0].title == "Added"
+    assert Dataset(small.folder).corpus.search("later", 1)[0].page.title == "Added"
 
 
 def test_tasks_saved_on_windows_read_the_same(small):

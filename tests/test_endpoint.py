@@ -4,12 +4,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 from aiohttp import web
-from helpers import local_server
+from helpers import arena_of, local_server
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import AgentsConfig, ModelConfig, Sampling
+from rowcall.configs.schema import ModelConfig, Sampling
 from rowcall.models.chat import load_chat_format
-from rowcall.rollout.agents.planner import Team
+from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.episode import Stop
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect
@@ -43,9 +43,7 @@ def play_against(towns, monkeypatch):
         async with local_server("/v1/chat/completions", chat) as url, AsyncExitStack() as stack:
             model = ModelConfig(name="big", url=f"{url}/v1", api="chat", api_key_env="TEACHER_KEY")
             policy = await connect(model, Sampling(), stack)
-            return await play(
-                towns.split("train")[0], 0, Team(policy, policy), towns.corpus, AgentsConfig(), 0
-            ), requests
+            return await play(towns.split("train")[0], 0, Team(policy, policy), arena_of(towns), 0), requests
 
     return lambda *responses: asyncio.run(run(responses))
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from helpers import UNTRUNCATED, gap, reference_model, with_random_adapter
+from helpers import UNTRUNCATED
+from references import gap, reference_model, with_random_adapter
 
 from rowcall.configs.load import build_config
 from rowcall.configs.schema import Sampling

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import token_logprobs, with_random_adapter
+from references import token_logprobs, with_random_adapter
 
 from rowcall.models.chat import load_chat_format
 from rowcall.train.grpo import GrpoTrainer
@@ -45,10 +45,8 @@ def assert_same_gradient(model, random_qwen, step, objective):
 
 
 def step_of(samples):
-    step = Step()
-    for sample in samples:
-        step.add(sample)
-    return step
+    samples = list(samples)
+    return Step([sample for sample in samples if sample.advantage], sum(sample.trained.sum() for sample in samples))
 
 
 @pytest.mark.parametrize("pack_tokens", [100, 900, 10_000])

@@ -1,20 +1,26 @@
+import asyncio
 import json
 import shutil
 from dataclasses import replace
 
 import pytest
 import torch
-from helpers import play_script, reference_model, rowcall, token_logprobs, with_random_adapter
+from helpers import play_script, rowcall
+from references import reference_model, token_logprobs, with_random_adapter
 from safetensors.torch import load_file
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config
+from rowcall.configs.schema import GrpoConfig
 from rowcall.models.chat import load_chat_format
 from rowcall.models.checkpoint import MANIFEST, read_manifest
 from rowcall.rollout.collect import best_episodes, run_rollout
+from rowcall.rollout.credit import assign_credit
 from rowcall.rollout.episode import Episode, Role
+from rowcall.rollout.grading import Grader
 from rowcall.rollout.jsonl import read_jsonl
 from rowcall.rollout.policies.tokens import in_tokens_of
+from rowcall.rollout.rewarded import Rewarded
 from rowcall.scripts.bench.towns import Careless
 from rowcall.train.grpo import GrpoTrainer, run_grpo
 from rowcall.train.samples import grpo_step, to_sample
@@ -65,16 +71,20 @@ def test_a_grpo_step_makes_the_better_episode_likelier(towns, qwen, configure, t
 
         return (logprob(better) - logprob(worse)).item()
 
-    config, before = configure(f"roles={roles}"), preference()
+    config, before = configure(f"roles={roles}", "grpo.token_price=0", "grpo.credit=shared"), preference()
+    group = [Rewarded(worse), Rewarded(better)]
     trainer = GrpoTrainer(model, config, 0, trainer_arguments(tmp_path, config.grpo, seed=0))
-    trainer.training_step(model, {"step": grpo_step([[worse, better]], roles, token_price=0)})
+    trainer.training_step(model, {"step": grpo_step([group], roles, config.grpo)})
     trainer.create_optimizer().step()
     assert preference() > before + 0.1
 
 
-def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwen, demonstrations):
+@pytest.mark.parametrize("credit", ["shared", "cell"])
+def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwen, towns, demonstrations, credit):
     episode = as_sampled(demonstrations[0], load_chat_format(qwen, False), reference_model(qwen))
-    step = grpo_step([[episode, episode, replace(episode, score=None, outage="down"), episode]], "both", 0.1)
+    asyncio.run(assign_credit(episode, episode.agents[1:], towns.tasks[episode.task_id], Grader()))
+    group = map(Rewarded, [episode, episode, replace(episode, score=None, outage="down"), episode])
+    step = grpo_step([list(group)], "both", GrpoConfig(token_price=0.1, credit=credit))
     assert step.samples == []
     assert step.tokens == 3 * sum(len(turn.sampled_ids) for turn in episode.turns())
 
@@ -96,7 +106,7 @@ def test_resumed_sft_ends_with_the_weights_of_an_unbroken_run(configure):
 
     with pytest.raises(InputError, match="Pass --resume"):
         run_sft(config)
-    with pytest.raises(InputError, match=r"trained with sft\.learning_rate=0\.001"):
+    with pytest.raises(InputError, match=r"made with sft\.learning_rate=0\.001"):
         run_sft(configure("sft.learning_rate=0.5"), resume=True)
     assert (weights(run_sft(config, resume=True)) - unbroken).abs().mean() < (
         1e-4 if torch.cuda.is_available() else 1e-7
@@ -168,3 +178,25 @@ def test_wandb_gets_the_run_when_asked(configure, tmp_path, monkeypatch):
     assert json.loads(result.stdout) == {"adapter": str(config.out / "sft" / "adapter")}
     [log] = (config.out / "sft").glob("wandb/offline-run-*/*.wandb")
     assert b"packing_ratio" in log.read_bytes()
+
+
+def test_grpo_trains_on_forks_and_ends_with_its_best_checkpoint(configure):
+    # The rate ruins the model, so the first checkpoint is the best and would otherwise have been pruned.
+    ruinous = [
+        "grpo.learning_rate=0.02",
+        "grpo.steps=4",
+        "grpo.save_steps=1",
+        "grpo.token_price=0",
+        "grpo.temperature=1.4",
+    ]
+    config = configure(*ruinous, "grpo.fork_share=0.2", "grpo.forks=2", "grpo.keep_best=true")
+    folder, adapter = config.out / "grpo", run_grpo(config)
+    results = [json.loads(line) for line in (folder / "validation.jsonl").read_text().splitlines()]
+    best = max(reversed(results), key=lambda result: result["item_f1"])
+    assert len(results) == 4 and best["item_f1"] > results[-1]["item_f1"]
+    assert torch.equal(weights(adapter), weights(folder / best["checkpoint"]))
+    assert {path.name for path in folder.glob("checkpoint-*")} == {best["checkpoint"], "checkpoint-3", "checkpoint-4"}
+
+    first = metrics(folder)[0]
+    assert first["forked_turns"] > 0 and first["sampling/sampling_logp_difference/mean"] < 0.02
+    assert first["sampled_tokens"] > sum(episode.sampled_tokens for episode in step_episodes(folder, 1))

@@ -10,6 +10,8 @@ import uuid
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -29,11 +31,13 @@ from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.grading import open_grader
 from rowcall.rollout.policies.connect import serve_players
 from rowcall.train.packing import PackedSteps, use_tree_attention
 from rowcall.train.producer import Producer
 from rowcall.train.samples import Step
-from rowcall.train.stage import Stage
+from rowcall.train.stage import Stage, load_trainable
+from rowcall.train.validation import validate
 
 CLIP_HIGH = 0.28  # DAPO's: unlikely tokens get more room to grow than to shrink
 
@@ -93,7 +97,7 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         with nullcontext() if torch.cuda.is_available() else no_peak:
             super().__init__(model, args=args, train_dataset=unused, processing_class=load_tokenizer(config.model.name))
         use_tree_attention(model)
-        self.pack_tokens, self._minutes = grpo.pack_tokens, grpo.minutes
+        self.pack_tokens, self._grpo = grpo.pack_tokens, grpo
         # A server outlives runs, and caches prefixes by adapter name, so no name is ever used twice.
         self._lora_name = f"policy-{uuid.uuid4().hex[:8]}"
         if self.rollout_worker:
@@ -108,14 +112,14 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         raise InputError("vLLM cannot take this adapter. Start it with --enable-lora and without data parallelism.")
 
     def get_train_dataloader(self) -> Iterator[dict[str, Step]]:
-        started = time.monotonic()
+        deadline, tokens_left = time.monotonic() + 60 * (self._grpo.minutes or inf), self._grpo.sampled_tokens or inf
         while True:
             received = self._receive() if self.accelerator.is_main_process else None
-            out_of_time = self._minutes is not None and time.monotonic() - started >= 60 * self._minutes
-            step, last = broadcast_object_list([received, out_of_time])
+            step, out_of_time = broadcast_object_list([received, time.monotonic() >= deadline])
             if isinstance(step, Exception):
                 raise step
-            self._last_step = last
+            tokens_left -= step.metrics["sampled_tokens"]
+            self._last_step = out_of_time or tokens_left <= 0
             yield {"step": step}
 
     def _receive(self) -> Step | Exception:
@@ -159,6 +163,8 @@ def run_grpo(config: Config, resume: bool = False) -> Path:
     config = _from_sft(config).with_frozen_partner()
     dataset = Dataset(config.data)
     dataset.split("train")
+    if config.grpo.keep_best:
+        dataset.split("validation")
     stage = Stage("grpo", config, resume)
     if stage.first_step < config.grpo.steps:
         with Engines() as engines:
@@ -166,9 +172,10 @@ def run_grpo(config: Config, resume: bool = False) -> Path:
             if stage.state.is_main_process:
                 dataset.index()
                 served = serve_players(config, engines)
-                asyncio.run(_check_engine(served))
+                asyncio.run(_check_services(served))
             [served] = broadcast_object_list([served])
-            stage.train(GrpoTrainer(stage.load_model(), served, stage.first_step, stage.arguments()))
+            stage.on_checkpoint = partial(validate, served=served) if config.grpo.keep_best else None
+            stage.train(GrpoTrainer(load_trainable(config), served, stage.first_step, stage.arguments()))
     return stage.finish()
 
 
@@ -184,6 +191,11 @@ def _from_sft(config: Config) -> Config:
     if start.name != config.model.name:
         raise InputError(f"{adapter} was trained on {start.name}, not on {config.model.name}")
     return config.with_adapter(adapter) if config.model.adapter in (None, start.adapter) else config
+
+
+async def _check_services(config: Config) -> None:
+    async with open_grader(config.judge):
+        await _check_engine(config)
 
 
 async def _check_engine(config: Config) -> None:

@@ -15,14 +15,14 @@ from statistics import fmean
 
 from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config, Sampling
-from rowcall.rollout.agents.loop import together
+from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.episode import Episode
 from rowcall.rollout.jsonl import write_jsonl
-from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect, connect_engine, team_of
+from rowcall.rollout.rewarded import Rewarded, play_rewarded
 from rowcall.rollout.summary import valid_calls
-from rowcall.train.samples import Step, advantages, grpo_step
+from rowcall.rollout.trials import open_arena
+from rowcall.train.samples import Step, grpo_step, paid_turns
 
 POLL_SECONDS = 0.005
 
@@ -50,6 +50,7 @@ class Producer:
         config = self._config
         running: asyncio.Queue[asyncio.Task[Step]] = asyncio.Queue()
         async with AsyncExitStack() as stack:
+            self._arena = await stack.enter_async_context(open_arena(self._dataset, config))
             untruncated = Sampling(temperature=config.grpo.temperature, top_p=1, top_k=0)
             self._own = await connect_engine(config.with_adapter(None).model, untruncated, stack)
             self._partner = await connect(config.partner, config.sampling, stack) if config.partner else None
@@ -70,37 +71,40 @@ class Producer:
         played = await together(
             self._episode(position, trial) for position in positions for trial in range(grpo.group_size)
         )
-        episodes = [episode for episode, _ in played]
+        rewarded = [entry for entry, _ in played]
+        episodes = [entry.episode for entry in rewarded]
         if all(episode.outage for episode in episodes):
             raise OutageError(episodes[0].outage)
-        groups = [episodes[start : start + grpo.group_size] for start in range(0, len(episodes), grpo.group_size)]
-        step = grpo_step(groups, config.roles, grpo.token_price)
-        step.metrics = _metrics(groups, grpo.token_price) | {
-            "staleness": fmean(number - updates for _, updates in played)
-        }
+        groups = [rewarded[start : start + grpo.group_size] for start in range(0, len(rewarded), grpo.group_size)]
+        step = grpo_step(groups, config.roles, grpo)
+        step.metrics = _metrics(groups, config) | {"staleness": fmean(number - updates for _, updates in played)}
         await asyncio.to_thread(write_jsonl, config.out / "grpo" / "episodes" / f"step-{number + 1:06}.jsonl", episodes)
         return step
 
-    async def _episode(self, position: int, trial: int) -> tuple[Episode, int]:
+    async def _episode(self, position: int, trial: int) -> tuple[Rewarded, int]:
         config = self._config
         task = self._tasks[task_at(position, len(self._tasks), config.seed)]
         async with self._places:
-            # One policy plays the whole episode, which keeps its prefixes cached.
+            # One policy plays the whole episode and its forks, which keeps their prefixes cached.
             updates, name = self._policy()
             own = replace(self._own, served_name=name)
             team = team_of(config.roles, own, self._partner or own)
             seed = hash((config.seed, position))
-            return await play(task, trial, team, self._dataset.corpus, config.agents, seed), updates
+            return await play_rewarded(task, trial, team, self._arena, config.grpo, config.roles, seed), updates
 
 
-def _metrics(groups: Sequence[Sequence[Episode]], token_price: float) -> dict[str, float]:
-    episodes = [episode for group in groups for episode in group]
-    scored = [episode for episode in episodes if episode.score]
+def _metrics(groups: Sequence[Sequence[Rewarded]], config: Config) -> dict[str, float]:
+    played = [entry for group in groups for entry in group]
+    scored = [entry.episode for entry in played if entry.episode.score]
     return {
-        "item_f1": fmean(episode.score.item_f1 for episode in episodes if episode.score),
+        "item_f1": fmean(episode.score.item_f1 for episode in scored if episode.score),
         "valid_calls": valid_calls(scored),
         "tokens": fmean(episode.tokens for episode in scored),
         "searches": fmean(episode.searches for episode in scored),
-        "tied_groups": fmean(not any(value for _, value in advantages(group, token_price)) for group in groups),
-        "outages": len(episodes) - len(scored),
+        "tied_groups": fmean(
+            not any(advantage for *_, advantage in paid_turns(group, config.roles, config.grpo)) for group in groups
+        ),
+        "forked_turns": sum(len(entry.forked) for entry in played),
+        "sampled_tokens": sum(entry.sampled_tokens for entry in played),
+        "outages": len(played) - len(scored),
     }

@@ -1,16 +1,17 @@
 """From episodes to the rows that a trainer forwards: one for each agent's conversation."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcall.configs.schema import Roles
+from rowcall.configs.schema import GrpoConfig, Roles
 from rowcall.models.chat import ChatFormat
-from rowcall.rewards.advantage import episode_return, leave_one_out
+from rowcall.rollout.credit import agent_advantages
 from rowcall.rollout.episode import Agent, Episode
 from rowcall.rollout.policies.tokens import in_tokens_of
+from rowcall.rollout.rewarded import Rewarded
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,49 +27,54 @@ class Sample:
 class Step:
     """Everything behind one optimizer step."""
 
-    samples: list[Sample] = field(default_factory=list)
-    tokens: int = 0
+    samples: list[Sample]
+    tokens: int
     """The loss's denominator. It includes tokens that were not forwarded because they have no advantage."""
     metrics: dict[str, float] = field(default_factory=dict)
-
-    def add(self, sample: Sample) -> None:
-        self.tokens += int(sample.trained.sum())
-        if sample.advantage != 0 and sample.trained.any():
-            self.samples.append(sample)
 
 
 def trained_agents(episode: Episode, roles: Roles) -> list[Agent]:
     return [agent for agent in episode.agents if agent.turns and agent.role.among(roles)]
 
 
-def to_sample(agent: Agent, advantage: float = 1.0, skip_mistakes: bool = False) -> Sample:
+def to_sample(agent: Agent, turns: Collection[int] | None = None, advantage: float = 1.0) -> Sample:
+    """The conversation up to the last of the turns to train on, which by default are all."""
+    wanted = range(len(agent.turns)) if turns is None else turns
     ids = np.array(agent.ids(), dtype=np.int64)
     trained, logprobs = np.zeros(len(ids), dtype=np.bool_), np.zeros(len(ids), dtype=np.float32)
     end = 0
-    for turn in agent.turns:
+    for number, turn in enumerate(agent.turns[: max(wanted) + 1]):
         start = end + len(turn.prompt_ids)
         end = start + len(turn.sampled_ids)
-        trained[start:end] = turn.valid or not skip_mistakes
+        trained[start:end] = number in wanted and not turn.forced
         logprobs[start:end] = turn.logprobs or 0.0
-    return Sample(ids, trained, logprobs, advantage)
+    return Sample(ids[:end], trained[:end], logprobs[:end], advantage)
 
 
 def sft_samples(episode: Episode, roles: Roles, chat: ChatFormat) -> list[Sample]:
     """A teacher's failed turns stay in the context, but are not imitated."""
-    return [to_sample(in_tokens_of(chat, agent), skip_mistakes=True) for agent in trained_agents(episode, roles)]
+    return [
+        to_sample(in_tokens_of(chat, agent), valid)
+        for agent in trained_agents(episode, roles)
+        if (valid := [number for number, turn in enumerate(agent.turns) if turn.valid])
+    ]
 
 
-def advantages(group: Sequence[Episode], token_price: float) -> list[tuple[Episode, float]]:
-    """Episodes that met an outage are left out, and do not shift the others' baseline."""
-    scored = [(episode, episode.score.item_f1) for episode in group if episode.score]
-    returns = [episode_return(item_f1, episode.tokens, token_price) for episode, item_f1 in scored]
-    return [(episode, advantage) for (episode, _), advantage in zip(scored, leave_one_out(returns), strict=True)]
+def paid_turns(group: Sequence[Rewarded], roles: Roles, grpo: GrpoConfig) -> Iterator[tuple[Agent, set[int], float]]:
+    """Conversations, with turns of each that share an advantage. Outages are left out, and shift no baseline."""
+    scored = [rewarded for rewarded in group if rewarded.episode.score]
+    advantages = agent_advantages([rewarded.episode for rewarded in scored], grpo)
+    for rewarded, by_agent in zip(scored, advantages, strict=True):
+        for agent in trained_agents(rewarded.episode, roles):
+            forked = {turn.state.turn for turn in rewarded.forked if turn.state.agent == agent.id}
+            yield agent, set(range(len(agent.turns))) - forked, by_agent[agent.id]
+        for turn in rewarded.forked:
+            yield from ((agent, {turn.state.turn}, advantage) for agent, advantage in turn.paid)
 
 
-def grpo_step(groups: Sequence[Sequence[Episode]], roles: Roles, token_price: float) -> Step:
-    step = Step()
-    for group in groups:
-        for episode, advantage in advantages(group, token_price):
-            for agent in trained_agents(episode, roles):
-                step.add(to_sample(agent, advantage))
-    return step
+def grpo_step(groups: Sequence[Sequence[Rewarded]], roles: Roles, grpo: GrpoConfig) -> Step:
+    paid = [entry for group in groups for entry in paid_turns(group, roles, grpo)]
+    episodes = [rewarded.episode for group in groups for rewarded in group if rewarded.episode.score]
+    turns = [turn for episode in episodes for agent in trained_agents(episode, roles) for turn in agent.turns]
+    samples = [to_sample(agent, numbers, advantage) for agent, numbers, advantage in paid if numbers and advantage]
+    return Step(samples, tokens=sum(len(turn.sampled_ids) for turn in turns))

@@ -20,7 +20,7 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.jsonl import read_jsonl, write_jsonl
 from rowcall.train.packing import PackedSteps, use_tree_attention
 from rowcall.train.samples import Sample, Step, sft_samples
-from rowcall.train.stage import Stage
+from rowcall.train.stage import Stage, load_trainable
 
 WARM_UP = 0.05
 
@@ -74,7 +74,7 @@ def run_sft(config: Config, resume: bool = False) -> Path:
         raise InputError(f"the episodes hold no valid turn for roles={config.roles}")
     if stage.first_step < len(steps):
         stage.train(
-            PackedSftTrainer(stage.load_model(), chat.tokenizer, steps, config.sft.pack_tokens, stage.arguments())
+            PackedSftTrainer(load_trainable(config), chat.tokenizer, steps, config.sft.pack_tokens, stage.arguments())
         )
     return stage.finish()
 
@@ -84,11 +84,9 @@ def plan_steps(lessons: Sequence[Sequence[Sample]], episodes_per_step: int, epoc
     order = [samples for _ in range(epochs) for samples in rng.sample(lessons, len(lessons))]
     steps = []
     for start in range(0, len(order), episodes_per_step):
-        steps.append(Step())
-        for samples in order[start : start + episodes_per_step]:
-            for sample in samples:
-                steps[-1].add(sample)
-    return [step for step in steps if step.samples]
+        samples = [sample for lesson in order[start : start + episodes_per_step] for sample in lesson]
+        steps.append(Step(samples, tokens=sum(int(sample.trained.sum()) for sample in samples)))
+    return [step for step in steps if step.tokens]
 
 
 def _choose_episodes(config: Config, dataset: Dataset) -> list[Episode]:

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -21,12 +21,13 @@ from rowcall.models.checkpoint import Manifest, adapter_files, read_manifest, st
 from rowcall.models.memory import release_memory
 from rowcall.models.pretrained import load_model
 from rowcall.rollout import store
+from rowcall.train.validation import best_checkpoint
 
 KEPT_CHECKPOINTS = 2
 # Settings that change where or how fast a stage runs, or for how long, but not what it has learned so far.
 _FREE_ON_RESUME = frozenset({
-    "out", "wandb", "concurrency", "eval", "rollout", "url", "api_key_env",
-    "pack_tokens", "gradient_checkpointing", "save_steps", "steps", "minutes", "context",
+    "eval", "rollout", "gain", "pack_tokens", "gradient_checkpointing", "save_steps",
+    "steps", "minutes", "sampled_tokens", "context",
 })  # fmt: skip
 _SHOWN = ("loss", "item_f1")
 
@@ -44,6 +45,7 @@ class Stage(TrainerCallback):
             store.require_unused(self.folder, "Pass --resume to continue it, or choose another out.")
         self.checkpoint = next(reversed(step_checkpoints(self.folder)), None)
         self.first_step = 0
+        self.on_checkpoint: Callable[[Path], None] | None = None
         if self.checkpoint:
             saved = read_manifest(self.checkpoint)
             self.first_step = saved.step
@@ -59,15 +61,6 @@ class Stage(TrainerCallback):
     @property
     def adapter(self) -> Path:
         return self.folder / "adapter"
-
-    def load_model(self) -> Any:
-        model, lora = self.config.model, self.config.lora
-        set_seed(self.config.seed)
-        if model.adapter:
-            adapter_files(model.adapter)
-            return PeftModel.from_pretrained(load_model(model.name), model.adapter, is_trainable=True)
-        new = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM")
-        return get_peft_model(load_model(model.name), new)
 
     def arguments(self) -> dict[str, Any]:
         if self.config.wandb:
@@ -87,14 +80,14 @@ class Stage(TrainerCallback):
             wandb.finish()  # or the next stage would log into this one's run
 
     def finish(self) -> Path:
-        """Copy the last checkpoint's adapter to a path that stays the same from run to run."""
+        """Copy the best or last checkpoint's adapter to a path that stays the same from run to run."""
         if self.state.is_main_process:
-            last = step_checkpoints(self.folder)[-1]
+            chosen = best_checkpoint(step_checkpoints(self.folder))
             partial = self.folder / ".adapter"
             partial.mkdir(exist_ok=True)
-            for file in adapter_files(last):
+            for file in adapter_files(chosen):
                 shutil.copy(file, partial)
-            read_manifest(last).write(partial)
+            read_manifest(chosen).write(partial)
             shutil.rmtree(self.adapter, ignore_errors=True)
             partial.rename(self.adapter)
         self.state.wait_for_everyone()
@@ -121,9 +114,12 @@ class Stage(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.state.wait_for_everyone()
         if self.state.is_main_process:
-            manifest = Manifest(stage=self.name, step=state.global_step, config=self.config)
-            manifest.write(self.folder / f"checkpoint-{state.global_step}")
-            for old in step_checkpoints(self.folder)[:-KEPT_CHECKPOINTS]:
+            checkpoint = self.folder / f"checkpoint-{state.global_step}"
+            if self.on_checkpoint:  # first, so that no whole checkpoint has missed it
+                self.on_checkpoint(checkpoint)
+            Manifest(stage=self.name, step=state.global_step, config=self.config).write(checkpoint)
+            whole = step_checkpoints(self.folder)
+            for old in set(whole[:-KEPT_CHECKPOINTS]) - {best_checkpoint(whole)}:
                 shutil.rmtree(old)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -131,9 +127,18 @@ class Stage(TrainerCallback):
 
     def _require_same(self, saved: Config) -> None:
         other_stage = {"sft", "teacher"} if self.name == "grpo" else {"grpo"}
-        before, now = (config.model_dump(mode="json", exclude=other_stage) for config in (saved, self.config))
-        for key, old, new in _differences(before, now):
-            raise InputError(f"{self.folder} was trained with {key}={old}, so it cannot resume with {key}={new}")
+        store.require_same(self.folder, saved, self.config, free=_FREE_ON_RESUME | other_stage)
+
+
+def load_trainable(config: Config) -> Any:
+    """The model with its adapter, or with a new one."""
+    model, lora = config.model, config.lora
+    set_seed(config.seed)
+    if model.adapter:
+        adapter_files(model.adapter)
+        return PeftModel.from_pretrained(load_model(model.name), model.adapter, is_trainable=True)
+    new = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM")
+    return get_peft_model(load_model(model.name), new)
 
 
 def trainer_arguments(folder: Path, settings: TrainConfig, seed: int) -> dict[str, Any]:
@@ -154,12 +159,3 @@ def trainer_arguments(folder: Path, settings: TrainConfig, seed: int) -> dict[st
         "disable_tqdm": True,
         "report_to": "none",
     }
-
-
-def _differences(before: Any, now: Any, key: str = "") -> Iterator[tuple[str, object, object]]:
-    if isinstance(before, dict) and isinstance(now, dict):
-        for name in before:
-            if name not in _FREE_ON_RESUME:
-                yield from _differences(before[name], now[name], f"{key}.{name}".lstrip("."))
-    elif before != now:
-        yield key, before, now

@@ -1,14 +1,13 @@
 """The one loop that runs every agent."""
 
-import asyncio
-from collections.abc import Coroutine, Iterable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
 
 from rowcall.models.calls import Call
 from rowcall.rollout.agents.tools import KITS, Tool, ToolError
-from rowcall.rollout.episode import Agent, Result, Stop, Turn
-
-T = TypeVar("T")
+from rowcall.rollout.concurrency import together
+from rowcall.rollout.episode import Agent, Move, Result, Stop, Turn
 
 
 class ContextFullError(Exception):
@@ -16,8 +15,11 @@ class ContextFullError(Exception):
 
 
 class Policy(Protocol):
-    async def act(self, agent: Agent, seed: int) -> Turn:
-        """The agent's next turn. To make room for it, the last turn's results may be cut short in place."""
+    async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
+        """The agent's next turn, which must call `tool` if one is named.
+
+        To make room for it, the last turn's results may be cut short in place.
+        """
 
 
 class Desk(Protocol):
@@ -28,38 +30,52 @@ class Desk(Protocol):
     def finished(self) -> bool:
         """Whether the job is plainly done, which saves the turn that would only say so."""
 
+    def tool_for(self, move: Move) -> type[Tool] | None:
+        """The call that makes a move. None if stopping takes no call."""
 
-async def run_agent(agent: Agent, policy: Policy, desk: Desk, max_turns: int, max_calls: int, seed: int) -> Stop:
-    for number in range(max_turns):
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    max_turns: int
+    max_calls: int
+    seed: int
+    clock: Iterator[int]
+    """Shared by the episode's agents, to put their turns in order."""
+    guide: Callable[[Agent], Awaitable[Move | None]]
+    """The move that an agent must make next, or None to leave it free."""
+
+
+async def run_agent(agent: Agent, policy: Policy, desk: Desk, rules: Rules) -> Stop:
+    """Take the agent's turns, from wherever its record ends."""
+    for number in range(len(agent.turns), rules.max_turns):
+        began, move = next(rules.clock), await rules.guide(agent)
+        tool = move and desk.tool_for(move)
+        if move and not tool:
+            return Stop.TOLD
         try:
-            turn = await policy.act(agent, hash((seed, agent.id, number)) % 2**63)
+            turn = await policy.act(agent, hash((rules.seed, agent.id, number)) % 2**63, tool.name() if tool else "")
         except ContextFullError:
             return Stop.CONTEXT
+        turn.began, turn.replied, turn.forced = began, next(rules.clock), move is not None
         agent.turns.append(turn)
-        if calls := turn.reply.calls:
-            turn.results = await together(_answer(agent, desk, call) for call in calls[:max_calls])
-            turn.results += [_error(f"only {max_calls} calls run in one turn") for _ in calls[max_calls:]]
-        elif turn.cut_off:
-            turn.results = [_error("your reply was cut off. Be brief")]
-        elif "<tool_call>" in turn.reply.thinking:
-            turn.results = [_error("a call inside thinking is not run. Make it after you have thought")]
-        else:
-            return Stop.DONE
-        if desk.finished():
+        turn.results = await _respond(agent, turn, desk, 1 if move is Move.STOP else rules.max_calls)
+        if move is Move.STOP:
+            return Stop.TOLD
+        if not turn.results or desk.finished():
             return Stop.DONE
     return Stop.TURNS
 
 
-async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run jobs side by side, starting them in order. If one fails, the others are stopped first."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
+async def _respond(agent: Agent, turn: Turn, desk: Desk, max_calls: int) -> list[Result]:
+    """Nothing comes back for a reply that ends the agent's work."""
+    if calls := turn.reply.calls:
+        results = await together(_answer(agent, desk, call) for call in calls[:max_calls])
+        return results + [_error(f"only {max_calls} calls run in one turn") for _ in calls[max_calls:]]
+    if turn.cut_off:
+        return [_error("your reply was cut off. Be brief")]
+    if "<tool_call>" in turn.reply.thinking:
+        return [_error("a call inside thinking is not run. Make it after you have thought")]
+    return []
 
 
 async def _answer(agent: Agent, desk: Desk, call: Call) -> Result:

@@ -1,15 +1,12 @@
 """A sub-agent's tools: reading the corpus and writing to the table."""
 
 from rowcall.configs.errors import suggest
-from rowcall.configs.schema import AgentsConfig
-from rowcall.rewards.table import normalise, shows
+from rowcall.rewards.cells import supports
+from rowcall.rewards.text import normalise, shows
+from rowcall.rollout.agents.reader import Reader, evidence
 from rowcall.rollout.agents.tools import AddRows, Cells, Search, Tool, ToolError, Visit, WriteCells
-from rowcall.rollout.corpus import Corpus, Page
-from rowcall.rollout.episode import Agent, Assignment, Result, Role
-from rowcall.rollout.snippets import snippet
+from rowcall.rollout.episode import Agent, Assignment, Move, Result, Role
 from rowcall.rollout.table import Key, TableLog, Write
-
-BETWEEN_HITS = "\n\n"
 
 
 def subagent_prompt(question: str, key: Key, assignment: Assignment) -> str:
@@ -28,16 +25,13 @@ def known_column(table: TableLog, name: str) -> str:
 
 
 class SubagentDesk:
-    def __init__(self, agent: Agent, table: TableLog, corpus: Corpus, config: AgentsConfig) -> None:
-        self._agent, self._table, self._corpus, self._config = agent, table, corpus, config
-        self._seen: list[tuple[int, str, str]] = []  # turn, address, text
+    def __init__(self, agent: Agent, table: TableLog, reader: Reader) -> None:
+        self._agent, self._table, self._reader = agent, table, reader
 
     async def use(self, tool: Tool) -> Result:
         match tool:
-            case Search():
-                return self._search(tool.query)
-            case Visit():
-                return self._visit(tool.page, tool.part)
+            case Search() | Visit():
+                return self._reader.use(tool)
             case AddRows():
                 return self._add_rows(tool.rows)
             case WriteCells():
@@ -47,26 +41,13 @@ class SubagentDesk:
     def finished(self) -> bool:
         return self._agent.role is Role.FILLER and not self._pending()
 
-    def _search(self, query: str) -> Result:
-        hits = self._corpus.search(query, self._config.hits)
-        shown = [self._show(page, snippet(page, query, self._config.snippet_chars)) for page in hits]
-        return Result(BETWEEN_HITS.join(shown) or "No results.", tuple(page.address for page in hits))
-
-    def _visit(self, address: str, part: int) -> Result:
-        page = self._corpus.visit(address) or self._corpus.visit(address.strip("[]"))
-        if page is None:
-            raise ToolError(f"there is no page {address}. Use an address from a search result")
-        size = self._config.page_chars
-        parts = max(1, -(-len(page.text) // size))
-        if part > parts:
-            raise ToolError(f"the page ends with part {parts}")
-        footer = f"\n(part {part} of {parts})" if parts > 1 else ""
-        return Result(self._show(page, page.text[(part - 1) * size : part * size]) + footer, (page.address,))
-
-    def _show(self, page: Page, text: str) -> str:
-        self._seen.append((self._turn, page.address, f"{page.title} {text}"))
-        title = "" if page.title == page.address else f" {page.title}"
-        return f"[{page.address}]{title}\n{text}"
+    def tool_for(self, move: Move) -> type[Tool] | None:
+        if move is Move.SEARCH:
+            return Search
+        if self._agent.role is Role.FILLER:
+            return WriteCells
+        # A wrong cell costs no more than a pending one, but a wrong row does, so a finder is not made to guess.
+        return AddRows if any(evidence(self._agent.turns)) else None
 
     def _add_rows(self, rows: list[str | Cells]) -> Result:
         key = self._table.key
@@ -76,9 +57,8 @@ class SubagentDesk:
         added = 0
         for cells in entries:
             row = tuple(cells[column] for column in key)
-            existing = self._table.cells(row)
-            added += existing is None
-            self._write(row, {column: value for column, value in cells.items() if column not in (existing or ())})
+            added += self._table.cells(row) is None
+            self._write(row, cells)
         return Result(f"Added {added} rows.")
 
     def _write_cells(self, cells: Cells) -> Result:
@@ -95,18 +75,18 @@ class SubagentDesk:
         return {column: value for column, value in named.items() if normalise(value)}
 
     def _write(self, row: Key, cells: dict[str, str]) -> None:
+        agent = self._agent
+        passages, offer = list(evidence(agent.turns[:-1])), agent.role is Role.FINDER
         for column, value in cells.items():
-            self._table.append(Write(self._agent.id, self._turn, row, column, value, self._source(row, value)))
-
-    def _source(self, row: Key, value: str) -> str:
-        """The first page read before this turn that shows the value, preferring one that names the row too."""
-        pages = [(address, text) for turn, address, text in self._seen if turn < self._turn and shows(text, value)]
-        return max(pages, key=lambda page: all(shows(page[1], name) for name in row), default=("", ""))[0]
+            source = _source(passages, row, value)
+            self._table.append(Write(agent.id, len(agent.turns) - 1, row, column, value, source, offer))
 
     def _pending(self) -> list[str]:
         assignment = self._agent.assignment
         return [column for column in self._table.pending(assignment.row) if column in assignment.columns]
 
-    @property
-    def _turn(self) -> int:
-        return len(self._agent.turns) - 1
+
+def _source(passages: list[tuple[str, str]], row: Key, value: str) -> str:
+    """The first page that shows the value, preferring one that names the row too."""
+    pages = [(address, text) for address, text in passages if supports(text, value)]
+    return max(pages, key=lambda page: all(shows(page[1], name) for name in row), default=("", ""))[0]

@@ -55,8 +55,8 @@ class FillCells(Tool):
     """Send a filler to each row with pending cells."""
 
     columns: list[Text] = []
-    rows: list[Text | list[Text]] = Field([], description="Keys of the rows. By default, all rows.")
-    hint: str = Field("", description="Advice for the fillers.")
+    rows: list[Text | list[Text]] = Field(default=[], description="Keys of the rows. By default, all rows.")
+    hint: str = Field(default="", description="Advice for the fillers.")
 
 
 class ReadTable(Tool):
@@ -90,6 +90,12 @@ class WriteCells(Tool):
     cells: Cells = Field(min_length=1)
 
 
+class Answer(Tool):
+    """Give the final answer."""
+
+    answer: Text
+
+
 @dataclass(frozen=True)
 class Kit:
     instructions: str
@@ -120,6 +126,7 @@ def _without(schema: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 KITS = {
+    Role.SOLVER: _kit(Role.SOLVER, Search, Visit, Answer),
     Role.PLANNER: _kit(Role.PLANNER, CreateTable, FindRows, FillCells, ReadTable),
     Role.FINDER: _kit(Role.FINDER, Search, Visit, AddRows),
     Role.FILLER: _kit(Role.FILLER, Search, Visit, WriteCells),

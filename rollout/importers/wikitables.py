@@ -8,7 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from rowcall.configs.errors import InputError
-from rowcall.rewards.table import Table, normalise, shows
+from rowcall.rewards.table import Table
+from rowcall.rewards.text import normalise, shows
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.importers.listing import MIN_ROWS, Listing, build
 from rowcall.rollout.jsonl import read_json

@@ -7,8 +7,8 @@ from rowcall.configs.schema import Config, ModelConfig, Roles, Sampling
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
+from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.agents.loop import Policy
-from rowcall.rollout.agents.planner import Team
 from rowcall.rollout.policies.endpoint import EndpointPolicy
 from rowcall.rollout.policies.tokens import TokenPolicy
 

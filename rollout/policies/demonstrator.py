@@ -6,9 +6,9 @@ It knows the gold table, but works through the real tools and writes a value onl
 from dataclasses import dataclass
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rewards.table import shows
-from rowcall.rollout.agents.planner import Team
-from rowcall.rollout.agents.subagent import BETWEEN_HITS
+from rowcall.rewards.text import shows
+from rowcall.rollout.agents.crew import Team
+from rowcall.rollout.agents.reader import BETWEEN_HITS, evidence
 from rowcall.rollout.episode import Agent, Result, Role, Turn
 from rowcall.rollout.snippets import CUT
 from rowcall.rollout.tasks import Task
@@ -24,8 +24,17 @@ class Demonstrator:
     def team(cls, task: Task) -> Team:
         return Team(cls(task), cls(task))
 
-    async def act(self, agent: Agent, seed: int) -> Turn:
-        return Turn(self.plan(agent) if agent.role is Role.PLANNER else self.research(agent), "demonstrator")
+    async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
+        play = {Role.PLANNER: self.plan, Role.SOLVER: self.solve}.get(agent.role, self.research)
+        return Turn(play(agent), "demonstrator")
+
+    def solve(self, agent: Agent) -> Reply:
+        """Follow the leads until a page shows the answer."""
+        read = "\n".join(text for _, text in evidence(agent.turns))
+        if answer := next((answer for answer in self.task.answers if shows(read, answer)), None):
+            return Reply(calls=(Call.of("answer", answer=answer),))
+        queries = (self.task.leads.lists or (self.task.question,))[len(agent.turns) :]
+        return Reply(calls=(Call.of("search", query=queries[0]),)) if queries else Reply("Not found.")
 
     def plan(self, agent: Agent) -> Reply:
         task = self.task
@@ -42,12 +51,12 @@ class Demonstrator:
         last = agent.turns[-1]
         if last.reply.calls[0].name not in ("search", "visit"):
             return _DONE
-        evidence = "\n".join(
+        read = "\n".join(
             _best_hit(result) if call.name == "search" else result.text
             for turn in agent.turns
             for call, result in zip(turn.reply.calls, turn.results, strict=True)
         )
-        write, complete = self._rows(evidence) if agent.role is Role.FINDER else self._cells(agent, evidence)
+        write, complete = self._rows(read) if agent.role is Role.FINDER else self._cells(agent, read)
         cut_short = [result.pages[0] for result in last.results if _best_hit(result).endswith(CUT)]
         if not complete and cut_short and len(agent.turns) == 1:
             return Reply(calls=tuple(Call.of("visit", page=page) for page in dict.fromkeys(cut_short)))
@@ -59,16 +68,16 @@ class Demonstrator:
         row = " ".join(agent.assignment.row)
         return [f"{row} {column}" for column in agent.assignment.columns] if self.task.leads.page_per_cell else [row]
 
-    def _rows(self, evidence: str) -> tuple[Call | None, bool]:
+    def _rows(self, read: str) -> tuple[Call | None, bool]:
         keys = [{column: cells[column] for column in self.task.key} for cells in self._gold()]
-        shown = [key for key in keys if all(shows(evidence, value) for value in key.values())]
+        shown = [key for key in keys if all(shows(read, value) for value in key.values())]
         rows = [key[self.task.key[0]] if len(key) == 1 else key for key in shown]
         return Call.of("add_rows", rows=rows) if rows else None, len(shown) == len(keys)
 
-    def _cells(self, agent: Agent, evidence: str) -> tuple[Call | None, bool]:
+    def _cells(self, agent: Agent, read: str) -> tuple[Call | None, bool]:
         row, columns = agent.assignment.row, agent.assignment.columns
         gold = next((cells for cells in self._gold() if tuple(map(cells.get, self.task.key)) == row), {})
-        shown = {column: gold[column] for column in columns if shows(evidence, gold.get(column, ""))}
+        shown = {column: gold[column] for column in columns if shows(read, gold.get(column, ""))}
         return Call.of("write_cells", cells=shown) if shown else None, len(shown) == len(columns)
 
     def _gold(self) -> list[dict[str, str]]:

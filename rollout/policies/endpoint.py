@@ -22,16 +22,18 @@ class EndpointPolicy:
     model: ModelConfig
     sampling: Sampling
 
-    async def act(self, agent: Agent, seed: int) -> Turn:
-        body = {
+    async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
+        body: dict[str, Any] = {
             "model": self.model.name,
-            "messages": _messages(agent),
+            "messages": chat_messages(agent),
             "tools": KITS[agent.role].schemas,
             "temperature": self.sampling.temperature,
             "top_p": self.sampling.top_p,
             "max_completion_tokens": self.model.max_tokens,
             "seed": seed % 2**31,
         }
+        if tool:
+            body["tool_choice"] = {"type": "function", "function": {"name": tool}}
         try:
             answer = await self.client.chat(body)
         except RefusedError as error:
@@ -53,7 +55,7 @@ def _reply(message: dict[str, Any]) -> Reply:
     return Reply(written.content, calls or written.calls, thinking)
 
 
-def _messages(agent: Agent) -> list[dict[str, Any]]:
+def chat_messages(agent: Agent) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = [
         {"role": "system", "content": KITS[agent.role].instructions},
         {"role": "user", "content": _defuse(agent.prompt)},

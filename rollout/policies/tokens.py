@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Sampling
 from rowcall.models.chat import ChatFormat
-from rowcall.models.client import EngineClient
+from rowcall.models.client import Completion, EngineClient
 from rowcall.rollout.agents.loop import ContextFullError
 from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Agent, Turn
@@ -22,21 +23,33 @@ class TokenPolicy:
     context: int
     max_tokens: int
 
-    async def act(self, agent: Agent, seed: int) -> Turn:
+    async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
         history = agent.ids()
         new_ids = self._fit(agent, room=self.context - self.max_tokens - len(history))
-        completion = await self.client.complete(
-            self.served_name, history + new_ids, self.sampling, self.max_tokens, self.chat.stop_ids, seed
-        )
+        given = await self._open_call(history + new_ids, tool, seed) if tool else []
+        completion = await self._complete(history + new_ids + given, self.max_tokens - len(given), seed)
         return Turn(
-            reply=self.chat.read(completion.ids),
+            reply=self.chat.read(given + completion.ids),
             policy=self.served_name,
-            tokens=len(new_ids) + len(completion.ids),
-            prompt_ids=new_ids,
+            tokens=len(new_ids) + len(given) + len(completion.ids),
+            prompt_ids=new_ids + given,
             sampled_ids=completion.ids,
             logprobs=completion.logprobs,
             cut_off=completion.cut_off,
         )
+
+    async def _open_call(self, prompt: list[int], tool: str, seed: int) -> list[int]:
+        """A model that thinks does so first, and leaves a quarter of the reply for the call."""
+        if self.chat.end_of_thinking is None:
+            return self.chat.open_call(tool)
+        room = 3 * self.max_tokens // 4 - len(self.chat.open_call(tool))
+        return self.chat.open_call(tool, (await self._complete(prompt, room, seed + 1, self.chat.end_of_thinking)).ids)
+
+    async def _complete(self, prompt: list[int], room: int, seed: int, *stop_ids: int) -> Completion:
+        if room < 1:
+            raise InputError(f"max_tokens={self.max_tokens} leaves no room to finish a forced call. Raise it.")
+        stops = [*self.chat.stop_ids, *stop_ids]
+        return await self.client.complete(self.served_name, prompt, self.sampling, room, stops, seed % 2**63)
 
     def _fit(self, agent: Agent, room: int) -> list[int]:
         """The next ids to read, with the longest results cut until a whole reply still fits after them."""

@@ -1,0 +1,79 @@
+"""What each agent of an episode earned."""
+
+from collections.abc import Sequence
+
+from rowcall.configs.schema import GrpoConfig
+from rowcall.rewards.advantage import Job, cell_advantages, leave_one_out, net_return
+from rowcall.rewards.table import Table
+from rowcall.rewards.text import normalise
+from rowcall.rollout.episode import Agent, Episode, Role
+from rowcall.rollout.grading import Grader
+from rowcall.rollout.table import TableLog, identity
+from rowcall.rollout.tasks import Task
+
+
+async def assign_credit(episode: Episode, subagents: Sequence[Agent], task: Task, grader: Grader) -> None:
+    assert episode.score is not None
+    authors = {write.agent for write in episode.writes}
+    for agent in subagents:
+        without = episode.score
+        if agent.id in authors:
+            without = await grader.score(task, table_without(episode, agent), episode.answer)
+        agent.credit = episode.score.item_f1 - without.item_f1
+
+
+def table_without(episode: Episode, agent: Agent) -> Table:
+    """The table if a sub-agent had done nothing. A finder's rows go with their cells, unless another found them too.
+
+    On another's row, a finder's value stays as a last resort if no filler was sent for that cell. The value only
+    kept one from being sent, and getting there first earns nothing.
+    """
+    gone = {agent.id, *(filler.id for filler in _sent_because_of(episode, agent))}
+    others = TableLog(episode.key, episode.columns, (write for write in episode.writes if write.agent not in gone))
+    assigned = {(identity(a.assignment.row), column) for a in episode.agents for column in a.assignment.columns}
+    for write in episode.writes:
+        first_come = write.agent == agent.id and write.offer and (identity(write.row), write.column) not in assigned
+        if first_come and others.cells(write.row) is not None:
+            others.append(write)
+    return others.snapshot()
+
+
+def own_return(episode: Episode, agent: Agent, token_price: float) -> float:
+    """The episode's return for its lead. For a sub-agent, its credit less the tokens that were spent because of it."""
+    if agent.role.leads:
+        assert episode.score is not None
+        return net_return(episode.score.item_f1, episode.tokens, token_price)
+    assert agent.credit is not None
+    return net_return(agent.credit, sum(a.tokens for a in (agent, *_sent_because_of(episode, agent))), token_price)
+
+
+def agent_advantages(group: Sequence[Episode], grpo: GrpoConfig) -> list[list[float]]:
+    """For each of a task's scored episodes, the advantage of each agent."""
+    shared = leave_one_out([own_return(episode, episode.agents[0], grpo.token_price) for episode in group])
+    if grpo.credit == "shared" or len(group) < 2:
+        return [[value] * len(episode.agents) for episode, value in zip(group, shared, strict=True)]
+    returns = [
+        [(_job(agent), own_return(episode, agent, grpo.token_price)) for agent in episode.agents[1:]]
+        for episode in group
+    ]
+    return [[lead, *others] for lead, others in zip(shared, cell_advantages(returns), strict=True)]
+
+
+def _sent_because_of(episode: Episode, agent: Agent) -> list[Agent]:
+    """The fillers of rows that, when they were sent, only this agent had found."""
+    if agent.role is not Role.FINDER:
+        return []
+    finders = episode.log().finders()
+    return [
+        filler
+        for filler in episode.agents[agent.id :]
+        if {finder for finder in finders.get(identity(filler.assignment.row), ()) if finder < filler.id} == {agent.id}
+    ]
+
+
+def _job(agent: Agent) -> Job:
+    assignment = agent.assignment
+    if agent.role is Role.FINDER:
+        return Job(agent.role, normalise(assignment.task), size=1)
+    cells = identity(assignment.row), frozenset(map(normalise, assignment.columns))
+    return Job(agent.role, cells, size=len(assignment.columns))

@@ -1,0 +1,75 @@
+"""Forks: an episode taken back to the start of one turn, and continued another way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from rowcall.rollout.agents.crew import Guide, Team
+from rowcall.rollout.agents.planner import new_table
+from rowcall.rollout.agents.tools import CreateTable
+from rowcall.rollout.episode import Agent, Episode, Move, Role, Stop
+from rowcall.rollout.play import Arena, carry_on
+from rowcall.rollout.table import TableLog
+from rowcall.rollout.tasks import Task
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """An episode just before one of an agent's turns."""
+
+    episode: Episode
+    agent: int
+    turn: int
+
+    def rewind(self) -> Episode:
+        """A record of its own, with only what had happened by then. Other agents that were running are frozen."""
+        episode = self.episode
+        moment = episode.agents[self.agent].turns[self.turn].began
+        taken = [sum(turn.replied < moment for turn in agent.turns) for agent in episode.agents]
+        sent_in = episode.agents[self.agent].assignment.turn if self.agent else self.turn
+        last = max(a.id for a in episode.agents if taken[a.id] or a.id <= self.agent or a.assignment.turn < sent_in)
+        agents = [_first_turns(agent, taken[agent.id]) for agent in episode.agents[: last + 1]]
+        if self.agent:
+            agents[0].stop = Stop.FROZEN
+            agents[0].turns[-1].results = []  # it is still waiting for them
+        agents[self.agent].stop = None
+        writes = [write for write in episode.writes if write.turn < taken[write.agent]]
+        table = _table_defined_by(episode.agents[0], taken[0])
+        return Episode(episode.task_id, episode.trial, agents, table.key, table.columns, writes, canary=episode.canary)
+
+    async def fork(self, task: Task, team: Team, arena: Arena, seed: int) -> Episode:
+        return await carry_on(self.rewind(), self.agent, task, team, arena, seed)
+
+    def steer(self, first: Move, searches: int | None = None) -> Guide:
+        """Force this turn's move. After `searches` searching turns, the agent is made to stop."""
+
+        async def guide(agent: Agent, _: TableLog) -> Move | None:
+            if agent.id != self.agent:
+                return None
+            if len(agent.turns) == self.turn:
+                return first
+            made = sum(agent.move(turn) is Move.SEARCH for turn in agent.turns[self.turn :])
+            return Move.STOP if made == searches and agent.chooses(len(agent.turns)) else None
+
+        return guide
+
+
+def choices(episode: Episode) -> Iterator[State]:
+    """The states in which an agent chose between searching and stopping."""
+    for agent in episode.agents:
+        yield from (State(episode, agent.id, turn) for turn in range(len(agent.turns)) if agent.chooses(turn))
+
+
+def _first_turns(agent: Agent, count: int) -> Agent:
+    turns = [replace(turn, results=list(turn.results)) for turn in agent.turns[:count]]
+    stop = agent.stop if count == len(agent.turns) else Stop.FROZEN
+    return replace(agent, turns=turns, stop=stop, credit=None)
+
+
+def _table_defined_by(lead: Agent, turns: int) -> TableLog:
+    """A planner may define its table again for as long as it is empty."""
+    table = TableLog((), ())
+    for turn in lead.turns[:turns] if lead.role is Role.PLANNER else ():
+        for call, result in zip(turn.reply.calls, turn.results, strict=False):
+            if call.name == CreateTable.name() and not result.error:
+                table = new_table(CreateTable.model_validate_json(call.arguments))
+    return table

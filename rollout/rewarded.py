@@ -1,0 +1,43 @@
+"""An episode played for GRPO: with its sub-agents' credit, and some of its turns forked."""
+
+from dataclasses import dataclass, field
+from random import Random
+
+from rowcall.configs.errors import OutageError
+from rowcall.configs.schema import GrpoConfig, Roles
+from rowcall.rollout.agents.crew import Team
+from rowcall.rollout.concurrency import together
+from rowcall.rollout.credit import assign_credit
+from rowcall.rollout.episode import Episode
+from rowcall.rollout.fork import choices
+from rowcall.rollout.gain.reward import ForkedTurn, fork_turn
+from rowcall.rollout.play import Arena, play
+from rowcall.rollout.tasks import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Rewarded:
+    episode: Episode
+    forked: list[ForkedTurn] = field(default_factory=list)
+
+    @property
+    def sampled_tokens(self) -> int:
+        return self.episode.sampled_tokens + sum(turn.sampled_tokens for turn in self.forked)
+
+
+async def play_rewarded(
+    task: Task, trial: int, team: Team, arena: Arena, grpo: GrpoConfig, roles: Roles, seed: int
+) -> Rewarded:
+    episode = await play(task, trial, team, arena, seed)
+    if episode.outage:
+        return Rewarded(episode)
+    rng = Random(f"forks {seed} {trial}")
+    trained = [state for state in choices(episode) if episode.agents[state.agent].role.among(roles)]
+    states = [state for state in trained if rng.random() < grpo.fork_share]
+    try:
+        await assign_credit(episode, episode.agents[1:], task, arena.grader)
+        forked = await together(fork_turn(state, task, team, arena, grpo, rng.getrandbits(60)) for state in states)
+    except OutageError as error:
+        episode.score, episode.outage = None, str(error)
+        return Rewarded(episode)
+    return Rewarded(episode, forked)

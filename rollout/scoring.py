@@ -1,0 +1,85 @@
+"""`rowcall score`: one table against its gold, or a file of responses against a data set."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.schema import JudgeConfig
+from rowcall.rewards.conventions import Conventions, respell
+from rowcall.rewards.score import Score, entity_accuracy, over_trials
+from rowcall.rewards.table import Table
+from rowcall.rollout.concurrency import together
+from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.grading import Grader, judging_notes, open_grader
+from rowcall.rollout.responses import Response, read_responses, submission
+from rowcall.rollout.spreadsheets import oddities, read_answer, read_gold
+from rowcall.rollout.tasks import Task
+
+IN_FLIGHT = 32
+_OTHER_READINGS = {"day_first": "dates had the day first", "decimal_comma": "numbers had a decimal comma"}
+
+
+async def score_files(
+    gold_path: Path, answer_path: Path, key: Sequence[str], conventions: Conventions, judge: JudgeConfig | None
+) -> dict[str, Any]:
+    """The scores, and `notes` on what may have lowered them that is not the answer's fault."""
+    gold, own_key = read_gold(gold_path, key)
+    answer = read_answer(answer_path, gold)
+
+    def read_as(conventions: Conventions) -> tuple[Task, Table]:
+        try:
+            return Task("", "test", "", own_key, respell(gold, answer, conventions)), respell(answer, gold, conventions)
+        except ValueError as error:
+            raise InputError(f"{gold_path}: {error}") from None
+
+    task, table = read_as(conventions)
+    async with open_grader(judge) as grader:
+        score = await grader.score(task, table)
+        aligned = score.item_f1 or (await grader.mark(task, table)).columns
+    if not aligned:
+        found = f"has the columns {' | '.join(answer.columns)}" if answer.columns else "holds no table"
+        cause = f"{answer_path} {found}, and gold has {' | '.join(gold.columns)}. So every score is 0."
+        return asdict(score) | {"notes": [cause]}
+    notes = judging_notes([(task, score)]) if judge is None else []
+    notes += [*oddities(gold_path, gold, answer, key), *oddities(answer_path, answer, gold, key)]
+    for name, supposing in _OTHER_READINGS.items() if score.item_f1 < 1 else ():
+        other = read_as(replace(conventions, **{name: True}))
+        if other != (task, table) and (higher := (await Grader().score(*other)).item_f1) > score.item_f1:
+            notes.append(f"Item-F1 would be {higher:.3f} if {supposing}. If they do, pass --{name.replace('_', '-')}.")
+    return asdict(score) | {"notes": notes}
+
+
+async def score_responses(data: Path, path: Path, judge: JudgeConfig | None) -> dict[str, Any]:
+    """Avg@N of each score, with Max@N and Pass@N, and each line's own scores under `results`."""
+    dataset, places = Dataset(data), asyncio.Semaphore(IN_FLIGHT)
+    responses = list(read_responses(path, dataset))
+    if not responses:
+        raise InputError(f"{path} holds no responses")
+
+    async def score(response: Response) -> tuple[str, Score]:
+        task = dataset.tasks[response.instance_id]
+        async with places:
+            return task.id, await grader.score(task, *submission(task, response.response))
+
+    async with open_grader(judge) as grader:
+        scores = await together(map(score, responses))
+    answered, best = {task for task, _ in scores}, over_trials(scores, max)
+    notes = judging_notes([(dataset.tasks[task], own) for task, own in scores]) if judge is None else []
+    if unanswered := sum(task.split == "test" and task.id not in answered for task in dataset.tasks.values()):
+        notes.append(f"{unanswered} test tasks have no response, and are left out.")
+    return over_trials(scores, fmean) | {
+        "entity": entity_accuracy(own for _, own in scores),
+        "unjudged": sum(own.unjudged for _, own in scores),
+        "tasks": len(answered),
+        "max_n": best,
+        "pass_n": best["success"],
+        "notes": notes,
+        "results": [
+            {"instance_id": response.instance_id, "trial_idx": response.trial_idx, **asdict(own)}
+            for response, (_, own) in zip(responses, scores, strict=True)
+        ],
+    }

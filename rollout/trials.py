@@ -1,0 +1,80 @@
+"""Playing many episodes at once."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
+
+from tqdm.auto import tqdm
+
+from rowcall.configs.errors import OutageError
+from rowcall.configs.schema import Config
+from rowcall.rollout.agents.crew import Team
+from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.concurrency import together
+from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.episode import Episode
+from rowcall.rollout.grading import open_grader
+from rowcall.rollout.play import Arena, play
+from rowcall.rollout.policies.connect import connect_team
+from rowcall.rollout.tasks import Task
+
+MAX_OUTAGES_IN_A_ROW = 8
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def open_arena(dataset: Dataset, config: Config) -> AsyncIterator[Arena]:
+    async with open_grader(config.judge) as grader:
+        yield Arena(Reader(dataset.corpus, config.agents), grader)
+
+
+async def play_trials(
+    trials: Sequence[tuple[Task, int]],
+    team_for: Callable[[Task], Team],
+    arena: Arena,
+    config: Config,
+    label: str,
+    keep: Callable[[Episode], object] = id,
+) -> list[Episode]:
+    """`keep` gets each episode as it ends. Trials start in order, so those of one task share cached prefixes."""
+    places = asyncio.Semaphore(config.concurrency)
+    outages_in_a_row = 0
+
+    async def play_one(task: Task, trial: int) -> Episode:
+        nonlocal outages_in_a_row
+        async with places:
+            episode = await play(task, trial, team_for(task), arena, config.seed)
+        outages_in_a_row = outages_in_a_row + 1 if episode.outage else 0
+        if outages_in_a_row >= min(MAX_OUTAGES_IN_A_ROW, len(trials)):
+            raise OutageError(episode.outage)
+        keep(episode)
+        progress.update()
+        return episode
+
+    with tqdm(total=len(trials), desc=label, unit="episode") as progress:
+        return await together(play_one(*trial) for trial in trials)
+
+
+def every_trial(tasks: Iterable[Task], trials: int) -> list[tuple[Task, int]]:
+    return [(task, trial) for task in tasks for trial in range(trials)]
+
+
+def play_scripted(
+    team_for: Callable[[Task], Team], trials: Sequence[tuple[Task, int]], dataset: Dataset, config: Config, label: str
+) -> list[Episode]:
+    async def run() -> list[Episode]:
+        async with open_arena(dataset, config) as arena:
+            return await play_trials(trials, team_for, arena, config, label)
+
+    return asyncio.run(run())
+
+
+def with_models(served: Config, dataset: Dataset, job: Callable[[Team, Arena], Coroutine[Any, Any, T]]) -> T:
+    """Run a job with the config's model and partner, which already have their URLs."""
+
+    async def run() -> T:
+        async with AsyncExitStack() as stack, open_arena(dataset, served) as arena:
+            return await job(await connect_team(served, stack), arena)
+
+    return asyncio.run(run())

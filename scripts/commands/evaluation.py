@@ -1,0 +1,72 @@
+"""`rowcall eval` and `rowcall score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from rowcall.scripts.commands.options import Json, NewOut, Resume, new_folder, show
+
+app = Typer()
+
+
+@app.command("eval")
+def evaluate(
+    models: Annotated[
+        list[str], Argument(metavar="MODEL... [KEY=VALUE]...", help="Checkpoints, models by name, or YAML files.")
+    ],
+    data: Annotated[Path, Option(help="The data set folder.")],
+    config: Annotated[str | None, Option(help="Settings for all models. By default, the first checkpoint's.")] = None,
+    out: NewOut = None,
+    resume: Resume = False,
+    as_json: Json = False,
+) -> None:
+    """Score models on held-out tasks, and compare them with paired bootstrap intervals."""
+    from rowcall.configs.errors import InputError
+    from rowcall.rollout import store
+    from rowcall.rollout.evaluate import evaluate
+    from rowcall.rollout.players import resolve_players
+    from rowcall.scripts.report import print_report
+
+    if resume and out is None:
+        raise InputError("--resume needs --out, the folder of the evaluation to continue")
+    out = out or new_folder("eval")
+    names = [word for word in models if "=" not in word or Path(word).exists()]
+    overrides = [*(word for word in models if word not in names), f"data={data}", f"out={out}"]
+    players = resolve_players(names, config, overrides)
+    if not resume:
+        store.require_unused(out, "Pass --resume to continue it, or choose another --out.")
+    show(evaluate(players[names[0]], players, out), as_json, print_report)
+
+
+@app.command()
+def score(
+    gold: Annotated[Path | None, Argument(help="The right table: CSV, TSV, xlsx or Markdown.")] = None,
+    answer: Annotated[Path | None, Argument(help="The table to score.")] = None,
+    key: Annotated[list[str] | None, Option(help="A column that names the rows. Repeat it for several.")] = None,
+    day_first: Annotated[bool, Option("--day-first", help="Read 03/04/2020 as 3 April.")] = False,
+    decimal_comma: Annotated[bool, Option("--decimal-comma", help="Read 1.234 as 1234, and 1,234 as 1.234.")] = False,
+    data: Annotated[Path | None, Option(help="A data set folder, in place of GOLD.")] = None,
+    responses: Annotated[Path | None, Option(help="A WideSearch-format answer file, in place of ANSWER.")] = None,
+    judge: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A judge's name, url and api_key_env, one at a time.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score one table against its gold, or a file of responses against a data set."""
+    import asyncio
+
+    from rowcall.configs.errors import InputError
+    from rowcall.configs.load import build_judge
+    from rowcall.rewards.conventions import Conventions
+    from rowcall.rollout.scoring import score_files, score_responses
+    from rowcall.scripts.scores import print_scores
+
+    judged_by = build_judge(judge) if judge else None
+    if gold and answer and key and not (data or responses):
+        result = asyncio.run(score_files(gold, answer, key, Conventions(day_first, decimal_comma), judged_by))
+    elif data and responses and not (gold or key or day_first or decimal_comma):
+        result = asyncio.run(score_responses(data, responses, judged_by))
+    else:
+        raise InputError("give either GOLD ANSWER --key COLUMN, or --data DIR --responses FILE")
+    show(result, as_json, print_scores)

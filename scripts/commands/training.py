@@ -1,0 +1,90 @@
+"""The commands that play, train and export."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from rowcall.scripts.commands.options import (
+    Json,
+    NewOut,
+    Overrides,
+    Resume,
+    Source,
+    new_folder,
+    read_config,
+    show,
+    show_path,
+)
+from rowcall.scripts.streams import libraries_on_stderr
+
+app = Typer()
+
+
+@app.command()
+def demo(overrides: Overrides = None, out: NewOut = None, as_json: Json = False) -> None:
+    """Run the whole pipeline on a CPU: SFT, GRPO, evaluation and export of a 135M model."""
+    from rowcall.scripts.demo import print_demo, run_demo
+
+    config, outcome = run_demo(out or new_folder("demo"), overrides or ())
+    item_f1 = {stage: summary.item_f1.mean for stage, summary in outcome.report.models.items()}
+    show({"item_f1": item_f1, "export": outcome.export}, as_json, lambda _: print_demo(config, outcome))
+
+
+@app.command()
+def rollout(source: Source, overrides: Overrides = None, as_json: Json = False) -> None:
+    """Play episodes and store them."""
+    config = read_config(source, overrides)
+    from rowcall.rollout.collect import run_rollout
+    from rowcall.scripts.report import print_summaries
+
+    summary = run_rollout(config)
+    title = f"{summary.episodes} episodes in {config.out / 'rollout'}"
+    show(summary, as_json, lambda _: print_summaries({config.rollout.player: summary}, title))
+
+
+@app.command()
+def sft(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
+    """Train an adapter on the best episodes of a teacher, or of the scripted demonstrator."""
+    config = read_config(source, overrides)
+    with libraries_on_stderr():
+        from rowcall.train.sft import run_sft
+
+        adapter = run_sft(config, resume)
+    show_path("adapter", adapter, as_json)
+
+
+@app.command()
+def grpo(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
+    """Train on Item-F1 and the search gain, starting from the run's SFT adapter or from model.adapter."""
+    config = read_config(source, overrides)
+    with libraries_on_stderr():
+        from rowcall.train.grpo import run_grpo
+
+        adapter = run_grpo(config, resume)
+    show_path("adapter", adapter, as_json)
+
+
+@app.command()
+def launch(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
+    """Run a whole recipe: SFT, GRPO, evaluation and export."""
+    config = read_config(source, overrides)
+    from rowcall.scripts.report import print_outcome
+
+    with libraries_on_stderr():
+        from rowcall.train.pipeline import run_pipeline
+
+        outcome = run_pipeline(config, resume)
+    show(outcome, as_json, print_outcome)
+
+
+@app.command()
+def export(
+    checkpoint: Annotated[Path, Argument(help="A checkpoint, or a run folder for its last adapter.")],
+    out: Annotated[Path, Option(help="A new folder.")],
+    as_json: Json = False,
+) -> None:
+    """Package an adapter with its tokenizer, prompts and tool schemas."""
+    from rowcall.rollout.export import export
+
+    show_path("export", export(checkpoint, out), as_json)

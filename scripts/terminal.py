@@ -1,0 +1,36 @@
+"""Tables on the terminal. Text from models, pages and files is printed as text, never as markup."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from rowcall.rewards.bootstrap import Estimate
+
+
+def print_rows(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Grid(title=_plain(title), title_justify="left")
+    for column in columns:
+        grid.add_column(_plain(column), overflow="fold")
+    for row in rows:
+        grid.add_row(*(_plain(f"{cell:.3f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    Console().print(grid)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(_plain(note))
+
+
+def interval(estimate: "Estimate | None", sign: str = "", digits: int = 3) -> str:
+    if estimate is None:
+        return "undefined"
+    mean, low, high = (f"{value or 0:{sign}.{digits}f}" for value in (estimate.mean, estimate.low, estimate.high))
+    return mean if estimate.low is None else f"{mean} [{low}, {high}]"
+
+
+def _plain(text: str) -> Text:
+    return Text("".join(character if character.isprintable() else " " for character in text))
