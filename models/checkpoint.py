@@ -1,5 +1,7 @@
 """A checkpoint is a peft adapter plus `rowcall.json`, which is written last and so marks it as whole."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +17,8 @@ class Manifest(BaseModel):
     version: Literal[1] = 1
     stage: Literal["sft", "grpo"]
     step: int
+    played: tuple[str, ...] = ("planner", "finder", "filler")
+    """The roles that its training tasks have. `config.roles` says which of them it was trained for."""
     config: Config
 
     def write(self, folder: Path) -> None:
@@ -28,6 +32,14 @@ def adapter_files(folder: Path) -> list[Path]:
     if missing := [file.name for file in files if not file.is_file()]:
         raise InputError(f"{folder} is not a LoRA adapter: it has no {missing[0]}")
     return files
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()[:16]
 
 
 def read_manifest(folder: Path) -> Manifest:

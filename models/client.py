@@ -1,7 +1,6 @@
 """One HTTP client for vLLM, the embedded engine and chat endpoints."""
 
 import asyncio
-import hashlib
 import json
 import os
 import time
@@ -15,7 +14,7 @@ import aiohttp
 
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.schema import JudgeConfig, ModelConfig, Sampling
-from rowcall.models.checkpoint import adapter_files
+from rowcall.models.checkpoint import adapter_files, fingerprint
 
 RETRY_SECONDS = 60.0
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=1800)
@@ -106,10 +105,7 @@ class EngineClient:
 
     async def serve_adapter(self, folder: Path) -> str:
         """Load an adapter under a name made from its content, because vLLM's prefix cache trusts the name."""
-        digest = hashlib.sha256()
-        for file in adapter_files(folder):
-            digest.update(file.read_bytes())
-        name = f"adapter-{digest.hexdigest()[:16]}"
+        name = f"adapter-{fingerprint(adapter_files(folder))}"
         if name not in await self.models():
             await self._send("POST", "/v1/load_lora_adapter", {"lora_name": name, "lora_path": str(folder.resolve())})
         return name

@@ -10,18 +10,14 @@ from rowcall.rewards.verdicts import Question, Verdicts
 
 _ARTICLE = re.compile(r"^\s*(?:an?|the)\s+(?=\w\w)", re.IGNORECASE)
 _BETWEEN_ITEMS = re.compile(r"[;；、，]|,(?!\d{3}(?!\d))")
-_LABELLED = re.compile(
-    r"<answer>(.*?)</answer>|(?:\b(?:final|exact) answer|^\W*answer|最终答案)[* ]*[:：](.+)", re.I | re.M
-)
+_LABELLED = re.compile(r"(?:\b(?:final|exact) answer|^[*# ]{0,8}answer|最终答案)[* ]{0,8}[:：][*\s]*+(.+)", re.I | re.M)
 _WORD = re.compile(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+")
 
 
 def answer_in(response: str) -> str:
     """What a response labels as its answer, last. Without a label, all of it."""
-    labelled = [
-        tagged or line for tagged, line in _LABELLED.findall(re.sub(r"(?<=<answer>)\s+|\s+(?=</answer>)", "", response))
-    ]
-    return (labelled[-1] if labelled else response).strip()
+    _, tag, rest = response.rpartition("<answer>")
+    return (rest.partition("</answer>")[0] if tag else [response, *_LABELLED.findall(response)][-1]).strip()
 
 
 def is_right_answer(answer: str, accepted: Sequence[str], question: str, verdicts: Verdicts) -> bool:
@@ -40,9 +36,11 @@ def word_f1(answer: str, accepted: Sequence[str]) -> float:
 def _decide(answer: str, gold: str) -> bool | None:
     """A list is compared item by item, in order."""
     whole = Rule().decide(_ARTICLE.sub("", answer), _ARTICLE.sub("", gold))
+    if whole is not None:
+        return whole
     own, wanted = _BETWEEN_ITEMS.split(answer), _BETWEEN_ITEMS.split(gold)
     same_items = len(own) == len(wanted) and all(map(Rule().decide, own, wanted))
-    return same_items or name_of(answer) == name_of(gold) or whole
+    return same_items or name_of(answer) == name_of(gold) or None
 
 
 def _words(text: str) -> Counter[str]:

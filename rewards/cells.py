@@ -8,15 +8,13 @@ from typing import Literal, TypeVar
 
 from rowcall.rewards.dates import Date, as_date, dates_in
 from rowcall.rewards.numbers import Quantity, as_number, numbers_in
-from rowcall.rewards.text import fold, hedges, name_of, normalise, shows
+from rowcall.rewards.text import MAX_READ_CHARS, fold, hedges, name_of, normalise, shows
 
 Metric = Literal["same", "exact_match", "in_match", "url_match", "number_near", "date_near", "llm_judge"]
 Preprocess = Literal["norm_str", "extract_number", "norm_date"]
 T = TypeVar("T")
 
 NEAR_DAYS = 31
-MAX_READ_CHARS = 2000
-"""A longer cell is compared as text alone."""
 _NOTHING = frozenset({"", "nan"})  # what pandas makes of every way to say so
 _NOT_AVAILABLE = _NOTHING | {"na", "n/a", "n.a.", "none", "null", "-", "--", "/"}
 _DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:(\.\d*[1-9])0*|\.0+)?")
@@ -42,7 +40,7 @@ class Rule:
         plain, wanted = normalise(answer), normalise(gold)
         if plain == wanted or {plain, wanted} == {"na", "n/a"} or (wanted in _NOTHING and plain in _NOT_AVAILABLE):
             return True
-        if not plain or wanted in _NOTHING or len(answer) > MAX_READ_CHARS or hedges(answer, gold):
+        if not plain or wanted in _NOTHING or max(len(answer), len(gold)) > MAX_READ_CHARS or hedges(answer, gold):
             return False
         verdicts = [self._holds(metric, answer, gold) for metric in self.metric]
         return False if False in verdicts else None if None in verdicts else True
@@ -55,7 +53,7 @@ class Rule:
             return tuple(number.value for number in numbers)
         if self._reads_dates and (dates := dates_in(key)):
             return tuple(value._replace(day=value.day or 1) for value in dates)
-        value = read_value(key)
+        value = read_value(key.strip().removesuffix("年"))  # the year 2020, and not 2,020 years
         return (value.amount, value.unit and value.unit.kind) if isinstance(value, Quantity) else value
 
     def _holds(self, metric: Metric, answer: str, gold: str) -> bool | None:
@@ -105,14 +103,15 @@ def same_value(answer: str, gold: str) -> bool | None:
     either_a_date = isinstance(own, Date) or isinstance(wanted, Date)  # 20200305 and 2020.3 are numbers too
     if either_a_date and as_date(answer) == as_date(gold):
         return True
-    return True if name_of(answer) == name_of(gold) else None
+    names = (value if isinstance(value, str) else name_of(text) for value, text in ((own, answer), (wanted, gold)))
+    return True if next(names) == next(names) else None
 
 
 def supports(passage: str, value: str) -> bool:
     """Whether a passage shows a value, in the same or another spelling."""
     if shows(passage, value):
         return True
-    wanted = read_value(value[:MAX_READ_CHARS])
+    wanted = read_value(value)
     if isinstance(wanted, Quantity):
         return any(number.near(wanted) for number in numbers_in(passage.replace("(", " ").replace(")", " ")))
     return isinstance(wanted, Date) and wanted in dates_in(passage)

@@ -42,8 +42,9 @@ _FORMS = [
         r"{Y}(?![-/.]\d\d?[-/.]\d|'?s\b)",
     )
 ]
+_PART_OF_ANY = re.compile(r"[\d年月]")
 _START = re.compile(r"(?<![\d:])(?<!\d[./])\d|(?<![a-z])[adfjmnos][a-z]{2}|公元|前")
-_TIME = re.compile(r"[t ,]+(?:at )?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?:z|[-+]\d\d:?\d\d)?")
+_TIME = re.compile(r"[t ,]{1,3}(?:at )?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?:z|[-+]\d\d:?\d\d)?")
 _MIDNIGHT = re.compile(r"[t ]0?0:00(?::00)?z?$")
 _WEEKDAY = re.compile(r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b[.,]* ")
 
@@ -68,30 +69,38 @@ class Date(NamedTuple):
 
 def dates_in(text: str) -> list[Date]:
     """Every date of a cell. In a range, an end without a year takes the other end's."""
-    found = [value for value, _ in _scan(_TIME.sub(" ", _prepare(text)))]
+    found = list(_scan(_TIME.sub(" ", _prepare(text))))
     year = next((value.year for value in found if value.year), None)
     return [value if value.year or value[1:] == (2, 29) else value._replace(year=year) for value in found]
 
 
 def as_date(text: str) -> Date | None:
     """The date that a cell is, if it is nothing else. Spreadsheets add midnight to a date."""
+    if not _PART_OF_ANY.search(text):
+        return None
     prepared = _MIDNIGHT.sub("", _WEEKDAY.sub("", _prepare(text)))
-    return next((value for value, span in _scan(prepared) if span == (0, len(prepared))), None)
+    value, end = _read_at(prepared, 0) if _START.match(prepared) else (None, 0)
+    return value if end == len(prepared) else None
 
 
 def _prepare(text: str) -> str:
     return with_han_in_figures(spaced(text)) if "年" in text or "月" in text else spaced(text)
 
 
-def _scan(text: str) -> Iterator[tuple[Date, tuple[int, int]]]:
+def _scan(text: str) -> Iterator[Date]:
     at = 0
     while start := _START.search(text, at):
-        at = start.end()
-        for form in _FORMS:
-            if (match := form.match(text, start.start())) and (value := _date(match.groupdict())):
-                yield value, match.span()
-                at = match.end()
-                break
+        value, end = _read_at(text, start.start())
+        at = max(end, start.end())
+        if value:
+            yield value
+
+
+def _read_at(text: str, start: int) -> tuple[Date | None, int]:
+    for form in _FORMS:
+        if (match := form.match(text, start)) and (value := _date(match.groupdict())):
+            return value, match.end()
+    return None, start
 
 
 def _date(parts: dict[str, str | None]) -> Date | None:

@@ -9,7 +9,7 @@ from rowcall.rewards.table import Row, Table
 
 PENDING = "?"
 _THINKING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
-_FENCED = re.compile(r"```[ \t]*(?:markdown|md)\b(.*?)(?:```|\Z)", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(r"```[ \t]*(?:markdown|md)\b((?:[^`]++|`(?!``))*+)", re.IGNORECASE)
 _CELL = re.compile(r"((?:\\.|[^|\\]|\\$)*)\|")
 _ESCAPES = str.maketrans({"\\": "\\\\", "|": "\\|", "`": "\\`", "<": "&lt;", "&": "&amp;"})
 _ESCAPED = re.compile(r"\\([\\|`<>*_\[\]$#~])|<br ?/?>|(&#?\w+;)", re.IGNORECASE)
@@ -17,7 +17,7 @@ _ESCAPED = re.compile(r"\\([\\|`<>*_\[\]$#~])|<br ?/?>|(&#?\w+;)", re.IGNORECASE
 
 def without_thinking(response: str) -> str:
     """Some chat templates open the thinking themselves, so a response may only close it."""
-    return _THINKING.sub("", response).rpartition("</think>")[2]
+    return _THINKING.sub("", response).rpartition("</think>")[2] if "think>" in response else response
 
 
 def table_in(response: str, last: bool = False) -> Table:
@@ -55,7 +55,8 @@ def _runs_of_rows(text: str) -> Iterator[list[str]]:
             continues = is_table and lines[0].lstrip().startswith("|") and not any(map(_is_rule, lines[1:2]))
             if run and not continues:
                 yield run
-            run = (run + lines if continues else lines) if is_table else []
+                run = []
+            run += lines if is_table else ()
     if run:
         yield run
 

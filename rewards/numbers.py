@@ -42,8 +42,11 @@ _IN_FIGURES = re.compile(
     re.VERBOSE,
 )
 _HAN = "".join(_HAN_DIGITS)
-_IN_HAN = re.compile(rf"(?<![\d百千万亿])[{_HAN}十](?:(?!千[米克瓦])[{_HAN}十百千万亿])*(?:点[{_HAN}]+)?")
+_IN_HAN = re.compile(rf"(?<![\d百千万亿])[{_HAN}十](?:(?!千[米克瓦])[{_HAN}十百千万亿]){{0,30}}(?:点[{_HAN}]+)?")
 _IN_ENGLISH = re.compile(rf"\b(?:({'|'.join(_TENS)})(?:[ -]({'|'.join(list(_WORDS)[1:10])}))?|({'|'.join(_WORDS)}))\b")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
+_CODE = re.compile(r"0\d|\d{16}")
+_MAY_OPEN = re.compile(rf"[-+.\d负百十{_HAN}]|{_any_of([*CURRENCIES, *_WORDS, *_TENS])}")
 _SUPERSCRIPT_POWER = re.compile(r"(?<=10)(?=[⁻⁰¹²³⁴⁵⁶⁷⁸⁹])")
 _CAPITAL_MILLION = re.compile(r"(?<=\d) ?M(?![A-Za-z²³2/])")
 _NOTE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|,? (?:in|as of) (?:[a-z]+ )?\d{4}\b")
@@ -72,14 +75,17 @@ class Quantity(NamedTuple):
 
 def numbers_in(text: str) -> list[Quantity]:
     """Every number of a cell, apart from those in brackets and "as of" notes, unless it has no others."""
+    if _PLAIN.fullmatch(text):
+        return [Quantity(float(text))]
     prepared = _prepare(text)
     return [number for number, _ in _scan(_NOTE.sub(" ", prepared))] or [number for number, _ in _scan(prepared)]
 
 
 def as_number(text: str) -> Quantity | None:
     """The number that a cell is, if it is nothing else. A code with leading zeros, or with many digits, is not one."""
-    prepared = _prepare(text)
-    if re.match(r"0\d|\d{16}", prepared):
+    if _PLAIN.fullmatch(text):
+        return Quantity(float(text))
+    if not _MAY_OPEN.match(spaced(text)) or _CODE.match(prepared := _prepare(text)):
         return None
     return next((number for number, span in _scan(prepared) if span == (0, len(prepared))), None)
 
@@ -89,8 +95,10 @@ def with_han_in_figures(text: str) -> str:
 
 
 def _prepare(text: str) -> str:
-    text = spaced(_CAPITAL_MILLION.sub(" million", _SUPERSCRIPT_POWER.sub("^", text).replace("*10^", "x10^")))
-    if any(map(str.isdigit, text)):
+    if "10" in text:
+        text = _SUPERSCRIPT_POWER.sub("^", text).replace("*10^", "x10^")
+    text = spaced(_CAPITAL_MILLION.sub(" million", text) if "M" in text else text)
+    if re.search(r"\d", text):
         return text  # words beside figures are seldom numbers: "一共5个", "one of 12"
     in_english = _IN_ENGLISH.sub(lambda m: str(_TENS.get(m[1], 0) + _WORDS.get(m[2] or m[3], 0)), text)
     return with_han_in_figures(in_english)

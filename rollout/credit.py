@@ -1,6 +1,8 @@
 """What each agent of an episode earned."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from rowcall.configs.schema import GrpoConfig
 from rowcall.rewards.advantage import Job, cell_advantages, leave_one_out, net_return
@@ -8,34 +10,49 @@ from rowcall.rewards.table import Table
 from rowcall.rewards.text import normalise
 from rowcall.rollout.episode import Agent, Episode, Role
 from rowcall.rollout.grading import Grader
-from rowcall.rollout.table import TableLog, identity
+from rowcall.rollout.table import Key, TableLog, Write, identity
 from rowcall.rollout.tasks import Task
+
+
+class Counterfactuals:
+    """An episode's table as it would be if one sub-agent had done nothing."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode, log = episode, episode.log()
+        self._rows = dict(zip(map(identity, log.rows()), log.snapshot().rows, strict=True))
+        self._assigned = {(identity(a.assignment.row), name) for a in episode.agents for name in a.assignment.columns}
+        self._writes: dict[Key, list[Write]] = defaultdict(list)
+        self._touched: dict[int, set[Key]] = defaultdict(set)
+        for write in episode.writes:
+            self._writes[identity(write.row)].append(write)
+            self._touched[write.agent].add(identity(write.row))
+
+    def without(self, agent: Agent) -> Table:
+        """A finder's rows go with their cells, unless another found them too.
+
+        On another's row, a finder's value stays as a last resort if no filler was sent for that cell. The value only
+        kept one from being sent, and getting there first earns nothing.
+        """
+        episode, touched = self._episode, self._touched[agent.id]
+        gone = {agent.id, *(filler.id for filler in _sent_because_of(episode, agent))}
+        writes = list(chain.from_iterable(self._writes[row] for row in sorted(touched)))
+        redone = TableLog(episode.key, episode.columns, (write for write in writes if write.agent not in gone))
+        for write in writes:
+            first = (
+                write.agent == agent.id and write.offer and (identity(write.row), write.column) not in self._assigned
+            )
+            if first and redone.cells(write.row) is not None:
+                redone.append(write)
+        untouched = (row for name, row in self._rows.items() if name not in touched)
+        return Table(episode.columns, (*untouched, *redone.snapshot().rows))
 
 
 async def assign_credit(episode: Episode, subagents: Sequence[Agent], task: Task, grader: Grader) -> None:
     assert episode.score is not None
-    authors = {write.agent for write in episode.writes}
+    tables = Counterfactuals(episode)
     for agent in subagents:
-        without = episode.score
-        if agent.id in authors:
-            without = await grader.score(task, table_without(episode, agent), episode.answer)
+        without = await grader.score(task, tables.without(agent), episode.answer)
         agent.credit = episode.score.item_f1 - without.item_f1
-
-
-def table_without(episode: Episode, agent: Agent) -> Table:
-    """The table if a sub-agent had done nothing. A finder's rows go with their cells, unless another found them too.
-
-    On another's row, a finder's value stays as a last resort if no filler was sent for that cell. The value only
-    kept one from being sent, and getting there first earns nothing.
-    """
-    gone = {agent.id, *(filler.id for filler in _sent_because_of(episode, agent))}
-    others = TableLog(episode.key, episode.columns, (write for write in episode.writes if write.agent not in gone))
-    assigned = {(identity(a.assignment.row), column) for a in episode.agents for column in a.assignment.columns}
-    for write in episode.writes:
-        first_come = write.agent == agent.id and write.offer and (identity(write.row), write.column) not in assigned
-        if first_come and others.cells(write.row) is not None:
-            others.append(write)
-    return others.snapshot()
 
 
 def own_return(episode: Episode, agent: Agent, token_price: float) -> float:
@@ -47,10 +64,10 @@ def own_return(episode: Episode, agent: Agent, token_price: float) -> float:
     return net_return(agent.credit, sum(a.tokens for a in (agent, *_sent_because_of(episode, agent))), token_price)
 
 
-def agent_advantages(group: Sequence[Episode], grpo: GrpoConfig) -> list[list[float]]:
-    """For each of a task's scored episodes, the advantage of each agent."""
+def agent_advantages(group: Sequence[Episode], grpo: GrpoConfig, subagents: bool) -> list[list[float]]:
+    """For each of a task's scored episodes, the advantage of each agent. `subagents` says whether they are trained."""
     shared = leave_one_out([own_return(episode, episode.agents[0], grpo.token_price) for episode in group])
-    if grpo.credit == "shared" or len(group) < 2:
+    if grpo.credit == "shared" or not subagents or len(group) < 2:
         return [[value] * len(episode.agents) for episode, value in zip(group, shared, strict=True)]
     returns = [
         [(_job(agent), own_return(episode, agent, grpo.token_price)) for agent in episode.agents[1:]]

@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Split
+from rowcall.models.checkpoint import fingerprint
 from rowcall.rollout.corpus import Corpus, Page, build_index
 from rowcall.rollout.jsonl import read_jsonl, write_jsonl
 from rowcall.rollout.tasks import Task
@@ -64,9 +65,7 @@ class Dataset:
         """The index is named for the corpus's content, so an edited corpus is never searched through an old one."""
         if not (self.folder / CORPUS).is_file():
             raise InputError(f"{self.folder} has no pages to search. Put a {CORPUS} there.")
-        with (self.folder / CORPUS).open("rb") as corpus:
-            digest = hashlib.file_digest(corpus, "sha256").hexdigest()[:16]
-        index = self.folder / "index" / f"v{_INDEX_VERSION}-{digest}"
+        index = self.folder / "index" / f"v{_INDEX_VERSION}-{fingerprint([self.folder / CORPUS])}"
         if not index.is_dir():
             index.parent.mkdir(exist_ok=True)
             partial = Path(mkdtemp(dir=index.parent))

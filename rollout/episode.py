@@ -27,6 +27,9 @@ class Role(StrEnum):
         return roles in ("both", "planner" if self.leads else "subagent")
 
 
+TABLE_ROLES = (Role.PLANNER, Role.FINDER, Role.FILLER)
+
+
 class Move(StrEnum):
     SEARCH = "search"
     STOP = "stop"

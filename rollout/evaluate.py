@@ -16,7 +16,7 @@ from rowcall.rollout import store
 from rowcall.rollout.blame import Miss, blame
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.gain.gate import Gate
+from rowcall.rollout.gain.gate import Gate, predictor_file
 from rowcall.rollout.grading import judging_notes, open_grader
 from rowcall.rollout.journal import Journal
 from rowcall.rollout.jsonl import write_jsonl
@@ -26,7 +26,7 @@ from rowcall.rollout.summary import Summary, summarise, task_means, task_utiliti
 from rowcall.rollout.trials import every_trial, play_trials, with_models
 
 RESPONSES, BLAME = "responses.jsonl", "blame.jsonl"
-_FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "tasks", "trials", "steps"})
+_FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "tasks", "trials"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +82,9 @@ def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Rep
 
 def play_or_resume(config: Config, dataset: Dataset, folder: Path, engines: Engines, label: str) -> list[Episode]:
     """Every trial of the evaluation. Those that the folder already holds are not played again, but outages are."""
-    store.start_or_resume(folder, config, _FREE_ON_RESUME)
+    store.start_or_resume(
+        folder, config, _FREE_ON_RESUME, [predictor_file(config.eval.gate)] if config.eval.gate else []
+    )
     journal = Journal(folder / store.EPISODES, Episode)
     trials = every_trial(dataset.split(config.eval.split, config.eval.tasks), config.eval.trials)
     done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}

@@ -25,11 +25,11 @@ def export(source: Path, out: Path) -> Path:
     checkpoint = find_checkpoint(source)
     if checkpoint is None:
         raise InputError(f"{source} is not a checkpoint or a finished run: there is no {MANIFEST}")
-    roles = read_manifest(checkpoint).config.roles
+    manifest = read_manifest(checkpoint)
     briefs = {
         str(role): Brief(kit.instructions, kit.schemas, _EXAMPLES[role])
         for role, kit in KITS.items()
-        if role.among(roles)
+        if role in manifest.played and role.among(manifest.config.roles)
     }
     export_adapter(checkpoint, out, briefs)
     return out.resolve()

@@ -35,7 +35,8 @@ async def play_rewarded(
     trained = [state for state in choices(episode) if episode.agents[state.agent].role.among(roles)]
     states = [state for state in trained if rng.random() < grpo.fork_share]
     try:
-        await assign_credit(episode, episode.agents[1:], task, arena.grader)
+        if roles != "planner":
+            await assign_credit(episode, episode.agents[1:], task, arena.grader)
         forked = await together(fork_turn(state, task, team, arena, grpo, rng.getrandbits(60)) for state in states)
     except OutageError as error:
         episode.score, episode.outage = None, str(error)

@@ -67,7 +67,7 @@ def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iter
         serials = all(re.fullmatch(r"(\d{4,5}(\.\d+)?)?", cell or "") for cell in own[name][:100])
         dates = (isinstance(read_value(cell or ""), Date) for cell in others[name][:100])
         if serials and any(own[name]) and any(dates):
-            yield f"{path} has numbers for the dates of {name}. If they are a spreadsheet's day counts, save them as dates."
+            yield f"{path} has numbers for the dates of {name}. Save day counts as dates."
 
 
 def _read(path: Path, fit: Fit) -> Table:

@@ -1,7 +1,7 @@
 """A run folder holds one folder for each stage. Nothing in it is ever replaced by another run."""
 
 import json
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config, load_config
 from rowcall.configs.schema import Config
+from rowcall.models.checkpoint import adapter_files, fingerprint
+from rowcall.rollout.dataset import TASKS
 
 CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
     "config.yaml",
@@ -40,16 +42,24 @@ def require_same(folder: Path, saved: Config, now: Config, free: Set[str]) -> No
         raise InputError(f"{folder} was made with {key}={old}, so it cannot resume with {key}={new}")
 
 
-def start_or_resume(folder: Path, config: Config, free: Set[str]) -> None:
+def start_or_resume(folder: Path, config: Config, free: Set[str], files: Iterable[Path] = ()) -> None:
+    """Results are only ever added to by the same settings, and by the same content in the files that they name."""
+    adapters = (model.adapter for model in (config.model, config.partner) if model and model.adapter)
+    named = [config.data / TASKS, *files, *(file for adapter in adapters for file in adapter_files(adapter))]
+    contents = {str(path): fingerprint([path]) for path in named}
     if holds_results(folder):
         require_same(folder, load_config(folder / CONFIG), config, free)
-    describe_stage(folder, config)
+        before = json.loads((folder / VERSIONS).read_bytes()).get("contents", contents)
+        if changed := [path for path in contents if contents[path] != before.get(path)]:
+            raise InputError(f"{changed[0]} has changed since {folder} was made, so it cannot resume")
+    describe_stage(folder, config, contents)
 
 
-def describe_stage(folder: Path, config: Config) -> None:
+def describe_stage(folder: Path, config: Config, contents: dict[str, str] | None = None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / CONFIG).write_text(dump_config(config), encoding="utf-8")
-    write_json(folder / VERSIONS, {"version": 1, "packages": {name: version(name) for name in _PACKAGES}})
+    packages = {name: version(name) for name in _PACKAGES}
+    write_json(folder / VERSIONS, {"version": 1, "packages": packages, "contents": contents or {}})
 
 
 def write_json(path: Path, content: object) -> None:

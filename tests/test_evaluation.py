@@ -4,6 +4,7 @@ import json
 import pytest
 import yaml
 from helpers import Script, call, play_script, rowcall
+from references import with_random_adapter
 
 from rowcall.configs.errors import InputError
 from rowcall.rewards.table import Table
@@ -70,6 +71,15 @@ def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(co
 
     with pytest.raises(InputError, match=r"made with sampling\.temperature=1\.2"):
         evaluate(configure(*settings, "sampling.temperature=0"), {"m": config}, tmp_path)
+
+
+def test_an_evaluation_does_not_resume_with_an_adapter_that_has_been_trained_on(configure, qwen, tmp_path):
+    config = configure(f"model.adapter={tmp_path / 'adapter'}", "eval.tasks=1")
+    with_random_adapter(qwen, seed=0).save_pretrained(config.model.adapter)
+    evaluate(config, {"m": config}, tmp_path)
+    with_random_adapter(qwen, seed=1).save_pretrained(config.model.adapter)
+    with pytest.raises(InputError, match=r"adapter_model\.safetensors has changed"):
+        evaluate(config, {"m": config}, tmp_path)
 
 
 def test_eval_compares_endpoints_that_yaml_files_name(tiny_settings, towns, tmp_path):

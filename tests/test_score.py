@@ -85,6 +85,10 @@ def test_a_key_of_two_columns_is_read_by_value_but_without_tolerance():
     assert (result.column_f1, result.row_f1) == (0.5, 0.5)
 
 
+def test_a_year_is_one_key_in_english_and_chinese():
+    assert score([("2020年", "x")], gold=[("2020", "x")]).success == 1
+
+
 def test_keys_that_gold_tells_apart_stay_apart():
     gold = [("1.1", "x"), ("1.10", "y")]
     assert (score(gold, gold).row_f1, score([("1.1", "y"), ("1.10", "x")], gold).row_f1) == (1, 0)
@@ -225,3 +229,12 @@ def test_the_official_scorers_results_are_reproduced(deepwidesearch, upstream):
         assert (result["instance_id"], result["trial_idx"]) == (case["instance_id"], case["trial_idx"])
         assert {name: result[name] for name in case["expected"]} == pytest.approx(case["expected"], abs=1e-6)
     assert "the entity check was skipped for 276 answers" in " ".join(report["notes"])
+
+
+@pytest.mark.parametrize("unit", ["一亿", ", ", "\n", "|\n\n", "<think>", "<answer>", "[1]", "9", "\\"])
+def test_a_model_stuck_in_a_loop_scores_nothing(unit):
+    rules = {"v": Rule(("number_near",))}
+    for text in (unit * 600, unit * 50_000):
+        assert score([("ab", text), (text, "x")], rules=rules).row_f1 == score_text(text).item_f1 == 0
+        deep = Task("t", "test", "?", answers=("x",))
+        assert asyncio.run(Grader().score(deep, *submission(deep, text))).success == 0

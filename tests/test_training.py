@@ -139,7 +139,10 @@ def test_grpo_starts_from_sft_trains_one_role_and_resumes_where_it_stopped(confi
 def test_a_run_of_ties_changes_nothing_and_stops_on_time(configure, random_qwen):
     overrides = [f"model.name={random_qwen}", "model.url=null", "model.max_tokens=4", "grpo.token_price=0"]
     config = configure(*overrides, "grpo.steps=100000", "grpo.minutes=0.001")
-    adapter = run_grpo(config)
+    steps = read_manifest(adapter := run_grpo(config)).step
+    assert read_manifest(run_grpo(config, resume=True, extend=False)).step == steps
+    with pytest.raises(InputError, match=r"made with agents\.hits=1"):
+        run_grpo(configure(*overrides, "grpo.steps=100000", "grpo.minutes=0.001", "agents.hits=2"), True, extend=False)
     assert {step["tied_groups"] for step in metrics(config.out / "grpo")} == {1}
     assert not any(t.any() for name, t in load_file(adapter / "adapter_model.safetensors").items() if "lora_B" in name)
 

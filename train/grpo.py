@@ -159,14 +159,15 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         shutil.rmtree(self._lora_dir, ignore_errors=True)
 
 
-def run_grpo(config: Config, resume: bool = False) -> Path:
+def run_grpo(config: Config, resume: bool = False, extend: bool = True) -> Path:
+    """Without `extend`, a stage that a budget has ended counts as finished, though it has steps left."""
     config = _from_sft(config).with_frozen_partner()
     dataset = Dataset(config.data)
-    dataset.split("train")
     if config.grpo.keep_best:
         dataset.split("validation")
     stage = Stage("grpo", config, resume)
-    if stage.first_step < config.grpo.steps:
+    finished = not extend and stage.adapter.exists() and read_manifest(stage.adapter).config.grpo == config.grpo
+    if stage.first_step < config.grpo.steps and not finished:
         with Engines() as engines:
             served = None
             if stage.state.is_main_process:

@@ -7,7 +7,7 @@ from accelerate import PartialState
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
-from rowcall.models.checkpoint import find_checkpoint, read_manifest
+from rowcall.models.checkpoint import read_manifest
 from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.evaluate import Report, evaluate
@@ -33,10 +33,7 @@ def run_pipeline(config: Config, resume: bool = False) -> Outcome:
         raise InputError("`rowcall launch` runs as one process. On several ranks, run `sft` and `grpo` in turn.")
 
     sft = run_sft(config, resume)
-    grpo = find_checkpoint(config.out / "grpo")
-    # A stage that `grpo.minutes` ended has steps left, but is finished all the same.
-    if grpo is None or read_manifest(grpo).config.grpo != config.grpo:
-        grpo = run_grpo(config, resume)
+    grpo = run_grpo(config, resume, extend=False)
     # Every stage is evaluated beside the partner that GRPO had, so only the trained role differs.
     start = config.model_copy(update={"partner": read_manifest(grpo).config.partner})
     players = {"base": start, "sft": start.with_adapter(sft), "grpo": start.with_adapter(grpo)}

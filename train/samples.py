@@ -63,7 +63,7 @@ def sft_samples(episode: Episode, roles: Roles, chat: ChatFormat) -> list[Sample
 def paid_turns(group: Sequence[Rewarded], roles: Roles, grpo: GrpoConfig) -> Iterator[tuple[Agent, set[int], float]]:
     """Conversations, with turns of each that share an advantage. Outages are left out, and shift no baseline."""
     scored = [rewarded for rewarded in group if rewarded.episode.score]
-    advantages = agent_advantages([rewarded.episode for rewarded in scored], grpo)
+    advantages = agent_advantages([rewarded.episode for rewarded in scored], grpo, subagents=roles != "planner")
     for rewarded, by_agent in zip(scored, advantages, strict=True):
         for agent in trained_agents(rewarded.episode, roles):
             forked = {turn.state.turn for turn in rewarded.forked if turn.state.agent == agent.id}

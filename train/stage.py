@@ -21,6 +21,8 @@ from rowcall.models.checkpoint import Manifest, adapter_files, read_manifest, st
 from rowcall.models.memory import release_memory
 from rowcall.models.pretrained import load_model
 from rowcall.rollout import store
+from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.episode import TABLE_ROLES, Role
 from rowcall.train.validation import best_checkpoint
 
 KEPT_CHECKPOINTS = 2
@@ -40,6 +42,10 @@ class Stage(TrainerCallback):
             raise InputError('wandb: the package is not installed. Run `pip install -e ".[wandb]"` in the checkout.')
         self.name, self.config, self.folder = name, config, config.out / name
         self.settings: TrainConfig = getattr(config, name)
+        tasks = Dataset(config.data).split("train")
+        self._played = sorted({role for task in tasks for role in ((Role.SOLVER,) if task.answers else TABLE_ROLES)})
+        if not any(role.among(config.roles) for role in self._played):
+            raise InputError(f"roles={config.roles} has nothing to train: deep tasks are played by the planner's model")
         self.state = PartialState()
         if not resume:
             store.require_unused(self.folder, "Pass --resume to continue it, or choose another out.")
@@ -117,7 +123,8 @@ class Stage(TrainerCallback):
             checkpoint = self.folder / f"checkpoint-{state.global_step}"
             if self.on_checkpoint:  # first, so that no whole checkpoint has missed it
                 self.on_checkpoint(checkpoint)
-            Manifest(stage=self.name, step=state.global_step, config=self.config).write(checkpoint)
+            manifest = Manifest(stage=self.name, step=state.global_step, played=tuple(self._played), config=self.config)
+            manifest.write(checkpoint)
             whole = step_checkpoints(self.folder)
             for old in set(whole[:-KEPT_CHECKPOINTS]) - {best_checkpoint(whole)}:
                 shutil.rmtree(old)

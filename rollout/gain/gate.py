@@ -13,11 +13,15 @@ from rowcall.rollout.jsonl import read_json
 from rowcall.rollout.table import TableLog
 
 
+def predictor_file(path: Path) -> Path:
+    return path / PREDICTOR if path.is_dir() else path
+
+
 class Gate:
     """A guide for the roles that the model plays and the predictor was fitted on."""
 
     def __init__(self, path: Path, config: Config) -> None:
-        self._predictor = read_json(path / PREDICTOR if path.is_dir() else path, Predictor)
+        self._predictor = read_json(predictor_file(path), Predictor)
         self._hidden = HiddenStates(config.model) if self._predictor.hidden_size else None
         self._config = config
 

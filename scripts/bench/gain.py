@@ -27,7 +27,7 @@ REWARDS = {
     "item_f1": (),
     "penalty": (f"grpo.token_price={PRICE}", "grpo.credit=shared"),
     "penalty_cell": (f"grpo.token_price={PRICE}",),
-    "gain": (f"grpo.token_price={PRICE}", "grpo.fork_share=0.1"),
+    "gain": (f"grpo.token_price={PRICE}", "grpo.fork_share=0.1", "grpo.group_size=2"),  # as many tokens a step
 }
 LEARNING_RATES = (3e-4, 1e-3)
 

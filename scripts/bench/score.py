@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from random import Random
@@ -11,6 +11,7 @@ from statistics import median
 from rowcall.configs.errors import InputError
 from rowcall.rewards.cells import Rule, read_value
 from rowcall.rewards.markdown import write_table
+from rowcall.rewards.marking import Marker
 from rowcall.rewards.score import score_marks
 from rowcall.rewards.table import Table
 from rowcall.rewards.verdicts import Verdicts
@@ -67,14 +68,15 @@ def bench_score(data: Path | None, responses: Path | None) -> Speeds:
 
 
 def _time(answers: Sequence[tuple[Task, str]]) -> Timing:
-    """Nothing is carried from one pass to the next, and gold is prepared anew for each answer."""
-    times, cells = [], 0
+    """Nothing is carried from one pass to the next. Each prepares the gold tables anew."""
+    tasks, times, cells = {task.id: task for task, _ in answers}, [], 0
     for _ in range(PASSES):
         read_value.cache_clear()
         cells, started = 0, time.perf_counter()
+        markers = {id: Marker(task.gold, task.key, task.rules) for id, task in tasks.items()}
         for task, response in answers:
             table, _ = submission(task, response)
-            score_marks(replace(task).marker.mark(table, Verdicts()))
+            score_marks(markers[task.id].mark(table, Verdicts()))
             cells += len(table.rows) * len(table.columns)
         times.append(time.perf_counter() - started)
     return Timing(cells, median(times), min(times), max(times))
