@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
     from transformers import AutoTokenizer
 
-    with _loading(name):
+    with loading(name):
         return cast("PreTrainedTokenizerFast", AutoTokenizer.from_pretrained(name))
 
 
@@ -26,7 +26,7 @@ def load_model(name: str) -> Any:
 
     on_gpu = torch.cuda.is_available()
     disable_progress_bar()
-    with _loading(name):
+    with loading(name):
         model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16 if on_gpu else torch.float32)
     if not on_gpu:
         keep_freed_memory()
@@ -34,7 +34,7 @@ def load_model(name: str) -> Any:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:

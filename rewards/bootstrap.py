@@ -19,6 +19,9 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    def __format__(self, spec: str) -> str:
+        return f"{self.mean:{spec}}" + ("" if self.low is None else f" [{self.low:{spec}}, {self.high:{spec}}]")
+
     @classmethod
     def of(cls, resampled: Floats) -> "Estimate":
         """From a statistic of the sample, followed by the same statistic of each resample."""

@@ -36,10 +36,9 @@ class Dataset:
         if pages:
             write_jsonl(folder / CORPUS, pages)
         write_jsonl(folder / TASKS, tasks)
-        dataset = cls(folder)
         if pages:
-            dataset.index()
-        return dataset
+            index_corpus(folder)
+        return cls(folder)
 
     def split(self, name: Split, limit: int | None = None) -> list[Task]:
         """A split's tasks in a fixed, mixed order. A limit takes one task of every family before any second."""
@@ -59,24 +58,25 @@ class Dataset:
 
     @cached_property
     def corpus(self) -> Corpus:
-        return Corpus(self.index())
+        return Corpus(index_corpus(self.folder))
 
-    def index(self) -> Path:
-        """The index is named for the corpus's content, so an edited corpus is never searched through an old one."""
-        if not (self.folder / CORPUS).is_file():
-            raise InputError(f"{self.folder} has no pages to search. Put a {CORPUS} there.")
-        index = self.folder / "index" / f"v{_INDEX_VERSION}-{fingerprint([self.folder / CORPUS])}"
-        if not index.is_dir():
-            index.parent.mkdir(exist_ok=True)
-            partial = Path(mkdtemp(dir=index.parent))
-            try:
-                build_index(read_jsonl(self.folder / CORPUS, Page), partial)
-                if not index.is_dir():  # another job may have finished first
-                    shutil.copymode(index.parent, partial)
-                    partial.rename(index)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-        return index
+
+def index_corpus(folder: Path) -> Path:
+    """The index is named for the corpus's content, so an edited corpus is never searched through an old one."""
+    if not (folder / CORPUS).is_file():
+        raise InputError(f"{folder} has no pages to search. Put a {CORPUS} there.")
+    index = folder / "index" / f"v{_INDEX_VERSION}-{fingerprint([folder / CORPUS])}"
+    if not index.is_dir():
+        index.parent.mkdir(exist_ok=True)
+        partial = Path(mkdtemp(dir=index.parent))
+        try:
+            build_index(read_jsonl(folder / CORPUS, Page), partial)
+            if not index.is_dir():  # another job may have finished first
+                shutil.copymode(index.parent, partial)
+                partial.rename(index)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return index
 
 
 def _require_distinct(tasks: Sequence[Task], place: str) -> None:

@@ -1,13 +1,18 @@
 """Exporting a checkpoint together with the prompts and tools of the roles it was trained for."""
 
 from pathlib import Path
+from typing import Any
 
 from rowcall.configs.errors import InputError
-from rowcall.models.checkpoint import MANIFEST, find_checkpoint, read_manifest
-from rowcall.models.export import Brief, export_adapter
+from rowcall.configs.load import load_config
+from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, fingerprint, read_manifest
+from rowcall.models.export.package import Brief, Form, write_export
+from rowcall.rollout import store
 from rowcall.rollout.agents.subagent import subagent_prompt
 from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Assignment, Role
+from rowcall.rollout.evaluate import Report, player_folder
+from rowcall.rollout.jsonl import read_json
 
 # Made up for the purpose, so that no training data leaves with the export.
 _QUESTION = 'Make a table of "Airports in Lisbon, PT" with the columns Airport | City | IATA.'
@@ -21,15 +26,53 @@ _EXAMPLES = {
 }
 
 
-def export(source: Path, out: Path) -> Path:
+def export(
+    source: Path, out: Path, form: Form = "adapter", report: Path | None = None, push: str | None = None
+) -> Path:
     checkpoint = find_checkpoint(source)
     if checkpoint is None:
         raise InputError(f"{source} is not a checkpoint or a finished run: there is no {MANIFEST}")
     manifest = read_manifest(checkpoint)
+    if push and Path(manifest.config.model.name).is_absolute():
+        raise InputError(f"the base model is the folder {manifest.config.model.name}, which the Hub cannot refer to")
     briefs = {
         str(role): Brief(kit.instructions, kit.schemas, _EXAMPLES[role])
         for role, kit in KITS.items()
         if role in manifest.played and role.among(manifest.config.roles)
     }
-    export_adapter(checkpoint, out, briefs)
+    scores = _scores(checkpoint, report or checkpoint.parents[1] / "eval")
+    if report and not scores:
+        raise InputError(f"{report} holds no finished evaluation of {checkpoint}")
+    write_export(checkpoint, out, briefs, form, scores or "It had not been evaluated when it was exported.")
+    if push:
+        _upload(out, push)
     return out.resolve()
+
+
+def _scores(checkpoint: Path, folder: Path) -> str | None:
+    """Only an evaluation of these very weights is quoted."""
+    if not (folder / store.REPORT).is_file():
+        return None
+    report, weights = read_json(folder / store.REPORT, Report), fingerprint(adapter_files(checkpoint)[1:])
+    for label, summary in report.models.items():
+        own = player_folder(folder, label)
+        config = load_config(own / store.CONFIG)
+        contents = read_json(own / store.VERSIONS, dict[str, Any]).get("contents", {})
+        if config.model.adapter and contents.get(str(config.model.adapter / "adapter_model.safetensors")) == weights:
+            scores = {"Item-F1": summary.item_f1, "Row-F1": summary.row_f1, "Success": summary.success}
+            rows = "\n".join(f"| {name} | {estimate:.3f} |" for name, estimate in scores.items())
+            beside = f", beside {config.partner.name}" if config.partner else ""
+            setting = f"On {report.tasks} {report.split} tasks of {config.data.name}{beside}:"
+            return f"{setting}\n\n| | Mean [95%] |\n|---|---|\n{rows}"
+    return None
+
+
+def _upload(folder: Path, repository: str) -> None:
+    from huggingface_hub import HfApi
+
+    try:
+        HfApi().create_repo(repository, private=True)
+        HfApi().upload_folder(repo_id=repository, folder_path=folder)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"{folder} is written, but the Hub did not take it as {repository}: {cause}") from None

@@ -8,6 +8,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config, read_settings
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
+from rowcall.models.export.package import AGENTS, Agents
 from rowcall.rollout.jsonl import read_json
 
 _PLAYING: dict[str, Any] = {"model": None, "roles": "both", "partner": None}
@@ -43,11 +44,10 @@ def _as_trained(checkpoint: Path) -> dict[str, Any]:
 
 def _untrained(name: str) -> dict[str, Any]:
     folder = Path(name)
+    exported = {"thinking": read_json(folder / AGENTS, Agents).enable_thinking} if (folder / AGENTS).is_file() else {}
     if (folder / "adapter_config.json").is_file():
         base = read_json(folder / "adapter_config.json", dict[str, Any]).get("base_model_name_or_path")
-        agents = read_json(folder / "agents.json", dict[str, Any]) if (folder / "agents.json").is_file() else {}
-        exported = {"thinking": agents["enable_thinking"]} if agents else {}
         return {"name": base, "adapter": name, **exported}
     if folder.is_dir() and not (folder / "config.json").is_file():
         raise InputError(f"{name} holds no model, adapter or finished checkpoint")
-    return {"name": name, "adapter": None}
+    return {"name": name, "adapter": None, **exported}

@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from rowcall.scripts.commands import bench, data, evaluation, gain, training
+from rowcall.scripts.commands import bench, data, evaluation, exporting, gain, training
 
 app = Typer(
     help="Train open models to search by filling in a table.",
@@ -16,6 +16,7 @@ app = Typer(
 )
 app.add_typer(training.app)
 app.add_typer(evaluation.app)
+app.add_typer(exporting.app)
 app.add_typer(data.app, name="data")
 app.add_typer(gain.app, name="gain")
 app.add_typer(bench.app, name="bench")

@@ -26,10 +26,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 
 def interval(estimate: "Estimate | None", sign: str = "", digits: int = 3) -> str:
-    if estimate is None:
-        return "undefined"
-    mean, low, high = (f"{value or 0:{sign}.{digits}f}" for value in (estimate.mean, estimate.low, estimate.high))
-    return mean if estimate.low is None else f"{mean} [{low}, {high}]"
+    return "undefined" if estimate is None else f"{estimate:{sign}.{digits}f}"
 
 
 def _plain(text: str) -> Text:

@@ -50,7 +50,7 @@ def test_each_missed_cell_is_blamed_on_the_step_that_lost_it(towns):
 
 
 def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(configure, towns, tmp_path):
-    settings = "eval.split=train", "eval.tasks=3", "eval.trials=2", "sampling.temperature=1.2"
+    settings = "eval.split=train", "eval.tasks=3", "eval.trials=2", "sampling.temperature=2", "sampling.top_p=1"
     config, folder = configure(*settings), player_folder(tmp_path, "m")
     evaluate(config, {"m": config}, tmp_path)
     played = lines(folder / "episodes.jsonl")
@@ -69,7 +69,7 @@ def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(co
     missed = sum(round(20 * (1 - episode["score"]["item_recall"])) for episode in resumed)
     assert sum(report.blame["m"].values()) == len(lines(folder / "blame.jsonl")) == missed
 
-    with pytest.raises(InputError, match=r"made with sampling\.temperature=1\.2"):
+    with pytest.raises(InputError, match=r"made with sampling\.temperature=2"):
         evaluate(configure(*settings, "sampling.temperature=0"), {"m": config}, tmp_path)
 
 
@@ -110,7 +110,8 @@ def test_gain_is_collected_fitted_reported_and_used_as_a_gate(configure, towns, 
     assert [d["unit_id"] for d in draws] == [i["unit_id"] for i in inputs] and len({d["task_id"] for d in draws}) == 9
     for record in draws:
         think, search = (record["reported_resources"][arm] for arm in ("reuse", "new"))
-        assert [used["logical_searches"] for used in think] == [0, 0]
+        if not record["stratum"].startswith("finder"):  # its fillers still search
+            assert [used["logical_searches"] for used in think] == [0, 0]
         if record["stratum"].startswith("planner"):
             assert {used["usage"]["total_tokens"] for used in think} == {0} and len(
                 set(record["rewards"]["reuse"])

@@ -2,6 +2,7 @@ import asyncio
 import json
 import shutil
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
@@ -183,22 +184,24 @@ def test_wandb_gets_the_run_when_asked(configure, tmp_path, monkeypatch):
     assert b"packing_ratio" in log.read_bytes()
 
 
-def test_grpo_trains_on_forks_and_ends_with_its_best_checkpoint(configure):
-    # The rate ruins the model, so the first checkpoint is the best and would otherwise have been pruned.
-    ruinous = [
-        "grpo.learning_rate=0.02",
-        "grpo.steps=4",
+def test_grpo_trains_on_forks_and_ends_with_its_best_checkpoint(configure, towns):
+    settings = [
+        "grpo.fork_share=0.2",
+        "grpo.forks=2",
+        "grpo.keep_best=true",
         "grpo.save_steps=1",
-        "grpo.token_price=0",
         "grpo.temperature=1.4",
     ]
-    config = configure(*ruinous, "grpo.fork_share=0.2", "grpo.forks=2", "grpo.keep_best=true")
-    folder, adapter = config.out / "grpo", run_grpo(config)
-    results = [json.loads(line) for line in (folder / "validation.jsonl").read_text().splitlines()]
-    best = max(reversed(results), key=lambda result: result["item_f1"])
-    assert len(results) == 4 and best["item_f1"] > results[-1]["item_f1"]
-    assert torch.equal(weights(adapter), weights(folder / best["checkpoint"]))
-    assert {path.name for path in folder.glob("checkpoint-*")} == {best["checkpoint"], "checkpoint-3", "checkpoint-4"}
+    folder = run_grpo(configure(*settings, "grpo.steps=1")).parent
+    [result] = map(json.loads, (folder / "validation.jsonl").read_text().splitlines())
+    played = list(read_jsonl(folder / "validation" / "checkpoint-1" / "episodes.jsonl", Episode))
+    assert [episode.task_id for episode in played] == [task.id for task in towns.split("validation")]
+    assert result["net_return"] == pytest.approx(fmean(e.score.item_f1 - 0.1 * e.tokens / 1000 for e in played))
+
+    (folder / "validation.jsonl").write_text(json.dumps(result | {"net_return": 2}) + "\n")  # not to be beaten
+    adapter = run_grpo(configure(*settings, "grpo.steps=4"), resume=True)
+    assert sorted(path.name[-1] for path in folder.glob("checkpoint-*")) == ["1", "3", "4"]
+    assert [torch.equal(weights(adapter), weights(folder / f"checkpoint-{step}")) for step in (1, 4)] == [True, False]
 
     first = metrics(folder)[0]
     assert first["forked_turns"] > 0 and first["sampling/sampling_logp_difference/mean"] < 0.02

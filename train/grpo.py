@@ -30,7 +30,7 @@ from rowcall.models.client import EngineClient, RefusedError
 from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout import store
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.dataset import Dataset, index_corpus
 from rowcall.rollout.grading import open_grader
 from rowcall.rollout.policies.connect import serve_players
 from rowcall.train.packing import PackedSteps, use_tree_attention
@@ -171,7 +171,7 @@ def run_grpo(config: Config, resume: bool = False, extend: bool = True) -> Path:
         with Engines() as engines:
             served = None
             if stage.state.is_main_process:
-                dataset.index()
+                index_corpus(config.data)
                 served = serve_players(config, engines)
                 asyncio.run(_check_services(served))
             [served] = broadcast_object_list([served])

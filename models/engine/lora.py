@@ -1,17 +1,15 @@
 """Several LoRA adapters in one forward pass, without touching the base weights."""
 
-import json
-import math
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from rowcall.models.lora import read_lora
+
 MAX_RANK = 512
-_UNSUPPORTED = ("use_dora", "lora_bias", "modules_to_save", "rank_pattern", "alpha_pattern", "target_parameters")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +33,12 @@ class LoraLayers:
             layer.register_forward_hook(partial(self._add_adapters, name))
 
     def load(self, folder: Path) -> Adapter:
-        config = json.loads((folder / "adapter_config.json").read_bytes())
-        if used := [option for option in _UNSUPPORTED if config.get(option)]:
-            raise ValueError(f"{folder} uses {used[0]}, and only plain LoRA can be served")
-        scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
-        tensors = load_file(folder / "adapter_model.safetensors")
         weights = {}
-        for stem in {key.partition(".lora_")[0] for key in tensors}:
-            name = stem.removeprefix("base_model.model.")
-            layer = None if name == "lm_head" else self._layers.get(name)
-            a, b = tensors.get(f"{stem}.lora_A.weight"), tensors.get(f"{stem}.lora_B.weight")
-            if layer is None or a is None or b is None or (b.shape[0], a.shape[1]) != layer.weight.shape:
+        for name, (a, b) in read_lora(folder).items():
+            layer = self._layers.get(name)
+            if layer is None or (b.shape[0], a.shape[1]) != layer.weight.shape:
                 raise ValueError(f"{folder} does not fit this model at {name}")
-            weights[name] = (a.T.to(layer.weight), (b.T * scale).to(layer.weight))
+            weights[name] = (a.T.to(layer.weight), b.T.to(layer.weight))
         return Adapter(next(self._namespaces), weights)
 
     def _add_adapters(self, name: str, _layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:

@@ -1,11 +1,13 @@
 """A model behind an engine, with token ids in and out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Sampling
 from rowcall.models.chat import ChatFormat
 from rowcall.models.client import Completion, EngineClient
+from rowcall.models.export.package import Brief
 from rowcall.rollout.agents.loop import ContextFullError
 from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Agent, Turn
@@ -22,6 +24,8 @@ class TokenPolicy:
     sampling: Sampling
     context: int
     max_tokens: int
+    briefs: Mapping[str, Brief] | None = None
+    """An export's own prompts, in place of this release's."""
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
         history = agent.ids()
@@ -53,7 +57,7 @@ class TokenPolicy:
 
     def _fit(self, agent: Agent, room: int) -> list[int]:
         """The next ids to read, with the longest results cut until a whole reply still fits after them."""
-        while len(ids := next_prompt_ids(self.chat, agent)) > room:
+        while len(ids := next_prompt_ids(self.chat, agent, self.briefs)) > room:
             results = agent.turns[-1].results if agent.turns else []
             chars = int(max((len(result.text) for result in results), default=0) * 0.9 * room / len(ids))
             if chars < MIN_RESULT_CHARS:
@@ -62,7 +66,9 @@ class TokenPolicy:
         return ids
 
 
-def next_prompt_ids(chat: ChatFormat, agent: Agent) -> list[int]:
+def next_prompt_ids(chat: ChatFormat, agent: Agent, briefs: Mapping[str, Brief] | None = None) -> list[int]:
+    if briefs and not agent.turns:
+        return chat.opening(briefs[agent.role].instructions, agent.prompt, briefs[agent.role].tools)
     if not agent.turns:
         kit = KITS[agent.role]
         return chat.opening(kit.instructions, agent.prompt, kit.schemas)

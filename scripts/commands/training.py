@@ -1,9 +1,6 @@
-"""The commands that play, train and export."""
+"""The commands that play and train."""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument, Option, Typer
+from typer import Typer
 
 from rowcall.scripts.commands.options import (
     Json,
@@ -76,15 +73,3 @@ def launch(source: Source, overrides: Overrides = None, resume: Resume = False, 
 
         outcome = run_pipeline(config, resume)
     show(outcome, as_json, print_outcome)
-
-
-@app.command()
-def export(
-    checkpoint: Annotated[Path, Argument(help="A checkpoint, or a run folder for its last adapter.")],
-    out: Annotated[Path, Option(help="A new folder.")],
-    as_json: Json = False,
-) -> None:
-    """Package an adapter with its tokenizer, prompts and tool schemas."""
-    from rowcall.rollout.export import export
-
-    show_path("export", export(checkpoint, out), as_json)

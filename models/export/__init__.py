@@ -1,0 +1,1 @@
+"""Exports: a trained model with all that another project needs to run it."""

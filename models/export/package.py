@@ -1,0 +1,138 @@
+"""An export's files. Another project needs only transformers to use them, and peft if they are not merged."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.schema import AgentsConfig, Sampling
+from rowcall.models.calls import ToolSchema
+from rowcall.models.chat import ChatFormat, load_chat_format
+from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint, read_manifest
+from rowcall.models.pretrained import load_tokenizer
+
+AGENTS = "agents.json"
+Form = Literal["adapter", "merged", "merged-float32"]
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What one role was told in training."""
+
+    instructions: str
+    tools: Sequence[ToolSchema]
+    example: str
+    system: str = ""
+    """The instructions, with the tools too where the chat template cannot list them."""
+
+
+class Agents(BaseModel):
+    version: Literal[1] = 1
+    template_takes_tools: bool
+    enable_thinking: bool
+    stop_token_ids: list[int]
+    max_new_tokens: int
+    context: int = 32768
+    sampling: Sampling
+    limits: AgentsConfig = AgentsConfig()
+    roles: dict[str, Brief]
+
+
+def write_export(checkpoint: Path, out: Path, briefs: dict[str, Brief], form: Form, scores: str) -> None:
+    """The folder appears whole and verified, or not at all."""
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Choose another folder.")
+    _require_trained(checkpoint)
+    manifest = read_manifest(checkpoint)
+    chat = load_chat_format(manifest.config.model.name, manifest.config.model.thinking)
+    agents = _agents(manifest, chat, briefs)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
+        partial = Path(scratch) / "export"
+        _write_tokenizer(chat, agents, partial)
+        check = _write_weights(checkpoint, manifest, agents, partial, form)
+        (partial / AGENTS).write_text(agents.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        (partial / "README.md").write_text(_card(manifest, agents, form, check, scores), encoding="utf-8")
+        partial.replace(out)
+
+
+def _agents(manifest: Manifest, chat: ChatFormat, briefs: dict[str, Brief]) -> Agents:
+    config = manifest.config
+    return Agents(
+        template_takes_tools=chat.native_tools,
+        enable_thinking=config.model.thinking,
+        stop_token_ids=chat.stop_ids,
+        max_new_tokens=config.model.max_tokens,
+        context=config.model.context,
+        sampling=config.sampling,
+        limits=config.agents,
+        roles={role: replace(b, system=chat.system_prompt(b.instructions, b.tools)) for role, b in briefs.items()},
+    )
+
+
+def _write_tokenizer(chat: ChatFormat, agents: Agents, out: Path) -> None:
+    chat.tokenizer.save_pretrained(out)
+    # Older loaders look for the template in the tokenizer's config, and ignore chat_template.jinja.
+    settings = json.loads((out / "tokenizer_config.json").read_bytes())
+    _dump(settings | {"chat_template": chat.tokenizer.chat_template}, out / "tokenizer_config.json")
+    saved = ChatFormat(load_tokenizer(str(out)), chat.thinking)
+    for role, brief in agents.roles.items():
+        opening = brief.instructions, brief.example, brief.tools
+        if saved.opening(*opening) != chat.opening(*opening):
+            raise InputError(f"the saved tokenizer would not give the {role} the prompt that it was trained on")
+
+
+def _write_weights(checkpoint: Path, manifest: Manifest, agents: Agents, out: Path, form: Form) -> str:
+    """Returns what checking them against the checkpoint found."""
+    if form == "adapter":
+        for file in adapter_files(checkpoint):
+            shutil.copyfile(file, out / file.name)
+        if fingerprint(adapter_files(out)) != fingerprint(adapter_files(checkpoint)):
+            raise InputError(f"{checkpoint} changed while it was being exported")
+        return "The adapter's files are the checkpoint's."
+    from rowcall.models.export.merge import merge
+
+    loss = merge(manifest.config.model.name, checkpoint, out, float32=form == "merged-float32")
+    sampling = agents.sampling  # vLLM and transformers take their defaults from this file
+    defaults = {"do_sample": True, **sampling.model_dump()} if sampling.temperature else {"do_sample": False}
+    _dump(defaults | {"eos_token_id": agents.stop_token_ids}, out / "generation_config.json")
+    return f"The weights differ from base plus adapter by {loss:.1%} of the adapter's effect, through rounding."
+
+
+def _card(manifest: Manifest, agents: Agents, form: Form, check: str, scores: str) -> str:
+    adapter = form == "adapter"
+    return (
+        (Path(__file__).parent / "card.md")
+        .read_text(encoding="utf-8")
+        .format(
+            base=manifest.config.model.name,
+            library="peft" if adapter else "transformers",
+            what="A LoRA adapter for" if adapter else "A LoRA adapter merged into",
+            loader="AutoPeftModelForCausalLM" if adapter else "AutoModelForCausalLM",
+            roles=", ".join(agents.roles),
+            role=list(agents.roles)[-1],
+            stage=manifest.stage.upper(),
+            step=manifest.step,
+            check=check,
+            scores=scores,
+        )
+    )
+
+
+def _require_trained(folder: Path) -> None:
+    from safetensors.torch import load_file
+
+    tensors = load_file(adapter_files(folder)[1])
+    whole = all(tensor.numel() and tensor.isfinite().all() for tensor in tensors.values())
+    if not whole or not any(tensor.any() for name, tensor in tensors.items() if "lora_B" in name):
+        raise InputError("the checkpoint's adapter is empty, not finite, or does not change the base model")
+
+
+def _dump(content: object, path: Path) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,101 @@
+"""Running an exported sub-agent in another project. Against a server, this imports neither torch nor TRL."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from random import getrandbits
+from typing import Any
+
+from rowcall.configs.errors import InputError, suggest
+from rowcall.configs.schema import ModelConfig
+from rowcall.models.chat import load_chat_format
+from rowcall.models.client import EngineClient
+from rowcall.models.engine.process import Engines
+from rowcall.models.export.package import AGENTS, Agents
+from rowcall.rewards.text import normalise
+from rowcall.rollout.agents.crew import Crew, Team
+from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.corpus import Corpus
+from rowcall.rollout.dataset import index_corpus
+from rowcall.rollout.episode import Agent, Assignment, Episode, Role
+from rowcall.rollout.jsonl import parse_record, read_json
+from rowcall.rollout.policies.tokens import TokenPolicy
+from rowcall.rollout.table import Write, identity
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    value: str
+    source: str
+    """The page on which the sub-agent saw the value. Empty if it saw it on none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Subagents:
+    _policy: TokenPolicy
+    _reader: Reader
+
+    async def find_rows(self, question: str, key: Sequence[str], task: str) -> list[dict[str, Cell]]:
+        """Find rows for the table that a question asks for. `key` is the columns that name a row, and `task` says
+        which rows to look for."""
+        rows: dict[object, dict[str, Cell]] = {}
+        for write in await self._send(Role.FINDER, question, key, (), Assignment(task=task)):
+            rows.setdefault(identity(write.row), {})[write.column] = Cell(write.value, write.source)
+        return list(rows.values())
+
+    async def fill_row(self, question: str, row: Mapping[str, str], columns: Sequence[str]) -> dict[str, Cell]:
+        """Fill some columns of one row of the table that a question asks for. `row` gives its key, as column: value.
+        A cell that was not found is left out."""
+        if not columns:
+            raise InputError("name at least one column to fill")
+        assignment = Assignment(row=tuple(row.values()), columns=tuple(columns))
+        writes = await self._send(Role.FILLER, question, list(row), columns, assignment)
+        return {write.column: Cell(write.value, write.source) for write in writes}
+
+    async def _send(
+        self, role: Role, question: str, key: Sequence[str], columns: Sequence[str], assignment: Assignment
+    ) -> list[Write]:
+        names = (*key, *columns)
+        if isinstance(key, str) or isinstance(columns, str) or not key or len(set(map(normalise, names))) < len(names):
+            raise InputError("the key and the columns are lists of names that all differ, and the key is not empty")
+        known = [Write(0, 0, assignment.row, *cell, source="") for cell in zip(key, assignment.row, strict=False)]
+        caller = Episode("", 0, [Agent(0, Role.PLANNER, question)], tuple(key), names, known)
+        crew = Crew(caller, Team(self._policy, self._policy), self._reader, seed=getrandbits(60))
+        await crew.send(crew.enlist(role, assignment))
+        return [write for write in crew.table.standing() if write.agent]
+
+
+@asynccontextmanager
+async def open_export(
+    export: str | Path,
+    corpus: str | Path,
+    url: str | None = None,
+    model: str | None = None,
+    api_key_env: str | None = None,
+) -> AsyncIterator[Subagents]:
+    """`corpus` is a folder with a `corpus.jsonl`. `url` is a vLLM server, and `model` its name for the export.
+
+    Without `model`, the server must have a merged export under its path, or an adapter's base, which is then sent the
+    adapter. Without `url`, the embedded engine is started.
+    """
+    folder = Path(export).resolve()
+    if not (folder / AGENTS).is_file():
+        raise InputError(f"{export} is not an export: it has no {AGENTS}. Make one with `rowcall export`.")
+    agents = read_json(folder / AGENTS, Agents)
+    if Role.FILLER not in agents.roles:
+        raise InputError(f"{export} was trained as {' and '.join(agents.roles)}, and not as a sub-agent")
+    reader, adapter = Reader(Corpus(index_corpus(Path(corpus))), agents.limits), folder / "adapter_config.json"
+    base = read_json(adapter, dict[str, Any])["base_model_name_or_path"] if adapter.exists() else str(folder)
+    async with AsyncExitStack() as stack:
+        server = parse_record({"name": base, "url": url, "api_key_env": api_key_env}, ModelConfig, "the server")
+        client = await stack.enter_async_context(EngineClient.for_model(stack.enter_context(Engines()).serve(server)))
+        served, name = await client.models(), model or server.name
+        if name not in served:
+            raise InputError(f"{client.url} does not serve {name}. {suggest(name, served)}")
+        context = min(agents.context, served[name] or agents.context)
+        if adapter.exists() and name == server.name:
+            name = await client.serve_adapter(folder)
+        chat = load_chat_format(str(folder), agents.enable_thinking)
+        policy = TokenPolicy(client, name, chat, agents.sampling, context, agents.max_new_tokens, agents.roles)
+        yield Subagents(policy, reader)
