@@ -43,6 +43,7 @@ _FORMS = [
     )
 ]
 _PART_OF_ANY = re.compile(r"[\d年月]")
+_SAME_MONTH = re.compile(r"(\d\d?月)(\d\d?日[-~至到]{1,2})(?=\d\d?日)")
 _START = re.compile(r"(?<![\d:])(?<!\d[./])\d|(?<![a-z])[adfjmnos][a-z]{2}|公元|前")
 _TIME = re.compile(r"[t ,]{1,3}(?:at )?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?:z|[-+]\d\d:?\d\d)?")
 _MIDNIGHT = re.compile(r"[t ]0?0:00(?::00)?z?$")
@@ -84,7 +85,9 @@ def as_date(text: str) -> Date | None:
 
 
 def _prepare(text: str) -> str:
-    return with_han_in_figures(spaced(text)) if "年" in text or "月" in text else spaced(text)
+    if "年" not in text and "月" not in text:
+        return spaced(text)
+    return _SAME_MONTH.sub(r"\1\2\1", with_han_in_figures(spaced(text)))
 
 
 def _scan(text: str) -> Iterator[Date]:

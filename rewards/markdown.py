@@ -8,6 +8,7 @@ from itertools import groupby
 from rowcall.rewards.table import Row, Table
 
 PENDING = "?"
+_RULE_MARKS = "|-: \t\r\u00a0\u202f\u3000"
 _THINKING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _FENCED = re.compile(r"```[ \t]*(?:markdown|md)\b((?:[^`]++|`(?!``))*+)", re.IGNORECASE)
 _CELL = re.compile(r"((?:\\.|[^|\\]|\\$)*)\|")
@@ -65,7 +66,7 @@ def _parse(lines: Sequence[str]) -> Table:
     rules = (at for at, line in enumerate(lines) if at and _is_rule(line))
     start = next(rules, 1) - 1
     header = split_row(lines[start])
-    split = (split_row(line) for line in lines[start + 1 :] if line.strip("|-: \t\r"))
+    split = (split_row(line) for line in lines[start + 1 :] if line.strip(_RULE_MARKS))
     # A long answer may repeat its header.
     rows = [
         tuple(cells) if len(cells) == len(header) else _fit(cells, len(header)) for cells in split if cells != header
@@ -88,7 +89,7 @@ def _fit(cells: list[str], width: int) -> Row:
 
 
 def _is_rule(line: str) -> bool:
-    return "-" in line and not line.strip("|-: \t\r")
+    return "-" in line and not line.strip(_RULE_MARKS)
 
 
 def _escape(cell: str | None) -> str:

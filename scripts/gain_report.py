@@ -41,14 +41,20 @@ def draw_plots(report: GainReport, path: Path) -> None:
         reliability.plot(*zip(*report.reliability, strict=True), "o-", label="given")
     utility.set(title="Utility over the better fixed policy", xlabel="λ, for 1,000 tokens", ylabel="Utility")
     rules = {name: own.policies for name, own in report.forecasts.items()} | {"two probes": report.two_probes}
+    colours = {name: f"C{number}" for number, name in enumerate(rules)}
+    utility.locator_params(axis="x", nbins=4)
     for name, rule in rules.items():
         utility.plot(
-            [p.price for p in rule], [min(p.over_think.mean, p.over_search.mean) for p in rule], "o-", label=name
+            [p.price for p in rule],
+            [min(p.over_think.mean, p.over_search.mean) for p in rule],
+            "o-",
+            label=name,
+            color=colours[name],
         )
     learning.set(title="Learning curves", xlabel="Development states", ylabel="Gain R²")
     learning.axhline(0, color="0.7", linestyle="--", label="the mean")
     for name, points in report.learning_curves.items():
-        learning.plot([size for size, _ in points], [r2 for _, r2 in points], "o-", label=name)
+        learning.plot([size for size, _ in points], [r2 for _, r2 in points], "o-", label=name, color=colours[name])
     for axes in (reliability, utility, learning):
         axes.legend(frameon=False)
     try:

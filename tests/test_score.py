@@ -114,6 +114,7 @@ def test_a_relative_tolerance_does_not_apply_to_years():
         (f"```markdown{PERFECT}```", 1),
         (f"```\n{PERFECT}\n```".replace("\n", "\r\n"), 1),
         (FENCED.replace("| cd", "\n| k | v |\n|:-:|:-:|\n| cd"), 1),
+        (FENCED.replace("---", " --- ").replace(" ", "\u00a0"), 1),
         (PERFECT.replace("| cd", "\n| cd"), 1),
         ("k | v\n--- | ---\nab | x\ncd | y\nef | z", 1),
         ("| | k | v |\n|-|-|-|\n|0| ab | x |\n|1| cd | y |\n|2| ef | z |", 1),

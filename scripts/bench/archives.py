@@ -3,17 +3,14 @@
 A town has three pages. One of them may hold its facts, and each of the others says whether to look further.
 """
 
-from dataclasses import dataclass
 from random import Random
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.episode import Agent, Role, Turn
 from rowcall.rollout.importers.listing import build
-from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.tasks import Task
-from rowcall.scripts.bench.towns import facts_text, read_facts, town_listings
+from rowcall.scripts.bench.towns import Flawed, facts_text, read_facts, town_listings
 
 ROWS = 3
 NEEDLESS_SEARCHES = 0.7
@@ -33,16 +30,8 @@ def make_archives(lists: int) -> tuple[list[Task], list[Page]]:
     return build(listings, pages)
 
 
-@dataclass(frozen=True)
-class Restless:
+class Restless(Flawed):
     """Its fillers follow every lead, and often search on when they have the facts or know that there are none."""
-
-    careful: Demonstrator
-
-    @classmethod
-    def team(cls, task: Task) -> Team:
-        player = cls(Demonstrator(task))
-        return Team(player, player)
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
         if agent.role is not Role.FILLER:

@@ -1,6 +1,7 @@
 """A made-up world that a tiny model can learn, and a careless player that leaves it something to learn."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice, product
@@ -56,8 +57,8 @@ def _names(*initials: str, vowels: str, endings: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Careless:
-    """Every call is valid. But the planner forgets columns, and fillers often copy from the wrong search result."""
+class Flawed(ABC):
+    """The demonstrator, with bad habits."""
 
     careful: Demonstrator
 
@@ -65,6 +66,13 @@ class Careless:
     def team(cls, task: Task) -> Team:
         player = cls(Demonstrator(task))
         return Team(player, player)
+
+    @abstractmethod
+    async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn: ...
+
+
+class Careless(Flawed):
+    """Every call is valid. But the planner forgets columns, and fillers often copy from the wrong search result."""
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
         rng, second_turn = Random(seed), len(agent.turns) == 1
