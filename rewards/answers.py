@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rowcall.rewards.cells import Rule
-from rowcall.rewards.text import fold, name_of
+from rowcall.rewards.values.text import fold, name_of
 from rowcall.rewards.verdicts import Question, Verdicts
 
 _ARTICLE = re.compile(r"^\s*(?:an?|the)\s+(?=\w\w)", re.IGNORECASE)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeVar
 
-from rowcall.rewards.dates import Date, as_date, dates_in
-from rowcall.rewards.numbers import Quantity, as_number, numbers_in
-from rowcall.rewards.text import MAX_READ_CHARS, fold, hedges, name_of, normalise, shows
+from rowcall.rewards.values.dates import Date, as_date, dates_in
+from rowcall.rewards.values.numbers import Quantity, as_number, numbers_in
+from rowcall.rewards.values.text import MAX_READ_CHARS, fold, hedges, name_of, normalise, shows
 
 Metric = Literal["same", "exact_match", "in_match", "url_match", "number_near", "date_near", "llm_judge"]
 Preprocess = Literal["norm_str", "extract_number", "norm_date"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rowcall.configs.errors import suggest
 from rowcall.rewards.cells import Rule
 from rowcall.rewards.table import Row, Table
-from rowcall.rewards.text import hedges, name_of, normalise
+from rowcall.rewards.values.text import hedges, name_of, normalise
 from rowcall.rewards.verdicts import Question, Subject, Verdicts
 
 MAX_KEY_REPEATS = 200

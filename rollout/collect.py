@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from rowcall.configs.schema import Config, RolloutConfig
 from rowcall.models.engine.process import Engines
-from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.jsonl import write_jsonl
+from rowcall.rollout.evaluation.summary import Summary, summarise
 from rowcall.rollout.policies.connect import serve_players
 from rowcall.rollout.policies.demonstrator import Demonstrator
-from rowcall.rollout.summary import Summary, summarise
+from rowcall.rollout.records import store
+from rowcall.rollout.records.jsonl import write_jsonl
 from rowcall.rollout.trials import every_trial, play_scripted, play_trials, with_models
 
 

@@ -7,9 +7,9 @@ from itertools import chain
 from rowcall.configs.schema import GrpoConfig
 from rowcall.rewards.advantage import Job, cell_advantages, leave_one_out, net_return
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import normalise
+from rowcall.rewards.values.text import normalise
 from rowcall.rollout.episode import Agent, Episode, Role
-from rowcall.rollout.grading import Grader
+from rowcall.rollout.scoring.grading import Grader
 from rowcall.rollout.table import Key, TableLog, Write, identity
 from rowcall.rollout.tasks import Task
 

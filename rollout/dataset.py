@@ -12,7 +12,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Split
 from rowcall.models.checkpoint import fingerprint
 from rowcall.rollout.corpus import Corpus, Page, build_index
-from rowcall.rollout.jsonl import read_jsonl, write_jsonl
+from rowcall.rollout.records.jsonl import read_jsonl, write_jsonl
 from rowcall.rollout.tasks import Task
 
 TASKS, CORPUS = "tasks.jsonl", "corpus.jsonl"

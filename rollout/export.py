@@ -7,12 +7,12 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, fingerprint, read_manifest
 from rowcall.models.export.package import Brief, Form, write_export
-from rowcall.rollout import store
 from rowcall.rollout.agents.subagent import subagent_prompt
 from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Assignment, Role
-from rowcall.rollout.evaluate import Report, player_folder
-from rowcall.rollout.jsonl import read_json
+from rowcall.rollout.evaluation.evaluate import Report, player_folder
+from rowcall.rollout.records import store
+from rowcall.rollout.records.jsonl import read_json
 
 # Made up for the purpose, so that no training data leaves with the export.
 _QUESTION = 'Make a table of "Airports in Lisbon, PT" with the columns Airport | City | IATA.'

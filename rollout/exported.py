@@ -13,14 +13,14 @@ from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
 from rowcall.models.export.package import AGENTS, Agents
-from rowcall.rewards.text import normalise
+from rowcall.rewards.values.text import normalise
 from rowcall.rollout.agents.crew import Crew, Team
 from rowcall.rollout.agents.reader import Reader
 from rowcall.rollout.corpus import Corpus
 from rowcall.rollout.dataset import index_corpus
 from rowcall.rollout.episode import Agent, Assignment, Episode, Role
-from rowcall.rollout.jsonl import parse_record, read_json
 from rowcall.rollout.policies.tokens import TokenPolicy
+from rowcall.rollout.records.jsonl import parse_record, read_json
 from rowcall.rollout.table import Write, identity
 
 

@@ -12,7 +12,7 @@ from rowcall.rollout.agents.reader import Reader
 from rowcall.rollout.agents.solver import SolverDesk
 from rowcall.rollout.agents.tools import FillCells
 from rowcall.rollout.episode import Agent, Episode, Role, Stop
-from rowcall.rollout.grading import Grader
+from rowcall.rollout.scoring.grading import Grader
 from rowcall.rollout.tasks import Task
 
 

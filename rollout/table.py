@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import normalise
+from rowcall.rewards.values.text import normalise
 
 Key = tuple[str, ...]
 

@@ -14,9 +14,9 @@ from rowcall.rollout.agents.reader import Reader
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.grading import open_grader
 from rowcall.rollout.play import Arena, play
 from rowcall.rollout.policies.connect import connect_team
+from rowcall.rollout.scoring.grading import open_grader
 from rowcall.rollout.tasks import Task
 
 MAX_OUTAGES_IN_A_ROW = 8

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.rewards.markdown import PENDING
-from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.evaluate import player_folder
+from rowcall.rollout.evaluation.evaluate import player_folder
 from rowcall.rollout.importers.airports import import_airports
-from rowcall.rollout.jsonl import read_jsonl
+from rowcall.rollout.records import store
+from rowcall.rollout.records.jsonl import read_jsonl
 from rowcall.scripts.report import print_outcome
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from rowcall.rollout.blame import Cause
-from rowcall.rollout.evaluate import Report
-from rowcall.rollout.summary import Summary
+from rowcall.rollout.evaluation.blame import Cause
+from rowcall.rollout.evaluation.evaluate import Report
+from rowcall.rollout.evaluation.summary import Summary
 from rowcall.scripts.terminal import interval, print_notes, print_rows
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ import pytest
 from helpers import Script, call, play_script
 
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import shows
+from rowcall.rewards.values.text import shows
 from rowcall.rollout.episode import Episode, Role, Stop
-from rowcall.rollout.jsonl import read_jsonl, write_jsonl
 from rowcall.rollout.policies.demonstrator import Demonstrator
+from rowcall.rollout.records.jsonl import read_jsonl, write_jsonl
 
 CREATE = call("create_table", key=["Town"], columns=["Colour", "Tree"])
 FIND, FILL = call("find_rows", task="any"), call("fill_cells")

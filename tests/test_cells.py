@@ -4,7 +4,7 @@ import pytest
 
 from rowcall.rewards.answers import answer_in, is_right_answer, word_f1
 from rowcall.rewards.cells import Rule, supports
-from rowcall.rewards.text import shows
+from rowcall.rewards.values.text import shows
 from rowcall.rewards.verdicts import Verdicts
 
 ANY, EXACT, JUDGED = Rule(), Rule(("exact_match",)), Rule(("llm_judge",), criterion="The same thing.")

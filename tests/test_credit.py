@@ -17,8 +17,8 @@ from rowcall.rollout.credit import assign_credit
 from rowcall.rollout.episode import Role, Turn
 from rowcall.rollout.fork import choices
 from rowcall.rollout.gain.reward import ForkedTurn, fork_turn
-from rowcall.rollout.grading import Grader
 from rowcall.rollout.rewarded import Rewarded, play_rewarded
+from rowcall.rollout.scoring.grading import Grader
 from rowcall.rollout.tasks import Task
 from rowcall.train.samples import grpo_step, paid_turns
 

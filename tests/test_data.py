@@ -4,7 +4,7 @@ from collections import defaultdict
 import pytest
 
 from rowcall.configs.errors import InputError
-from rowcall.rewards.text import normalise, shows
+from rowcall.rewards.values.text import normalise, shows
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.importers.airports import import_airports

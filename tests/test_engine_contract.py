@@ -14,7 +14,7 @@ from rowcall.configs.load import build_config
 from rowcall.configs.schema import Sampling
 from rowcall.models.client import EngineClient, RefusedError
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rollout import store
+from rowcall.rollout.records import store
 from rowcall.train.grpo import GrpoTrainer, run_grpo
 
 GREEDY = Sampling(temperature=0)

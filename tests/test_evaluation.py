@@ -8,12 +8,12 @@ from references import with_random_adapter
 
 from rowcall.configs.errors import InputError
 from rowcall.rewards.table import Table
-from rowcall.rollout.blame import Cause, blame, unsupported_cells
-from rowcall.rollout.evaluate import evaluate, player_folder
+from rowcall.rollout.evaluation.blame import Cause, blame, unsupported_cells
+from rowcall.rollout.evaluation.evaluate import evaluate, player_folder
 from rowcall.rollout.gain.collect import collect_gain
 from rowcall.rollout.gain.predictor import fit_folder
-from rowcall.rollout.grading import Grader
-from rowcall.rollout.scoring import score_responses
+from rowcall.rollout.scoring.grading import Grader
+from rowcall.rollout.scoring.submissions import score_responses
 from rowcall.rollout.tasks import Task
 
 

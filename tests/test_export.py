@@ -14,7 +14,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config
 from rowcall.models.checkpoint import Manifest
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rollout.evaluate import evaluate
+from rowcall.rollout.evaluation.evaluate import evaluate
 from rowcall.rollout.export import export
 from rowcall.rollout.exported import open_export
 

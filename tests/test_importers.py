@@ -19,9 +19,9 @@ from rowcall.rollout.corpus import Page
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.importers.formats import import_data
-from rowcall.rollout.jsonl import read_jsonl, write_jsonl
 from rowcall.rollout.policies.demonstrator import Demonstrator
-from rowcall.rollout.responses import read_responses, write_responses
+from rowcall.rollout.records.jsonl import read_jsonl, write_jsonl
+from rowcall.rollout.scoring.responses import read_responses, write_responses
 from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import every_trial, play_scripted
 

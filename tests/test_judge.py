@@ -10,7 +10,7 @@ from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import JudgeConfig
 from rowcall.rewards.cells import Rule
 from rowcall.rewards.table import Table
-from rowcall.rollout.grading import open_grader
+from rowcall.rollout.scoring.grading import open_grader
 from rowcall.rollout.tasks import Task
 
 GOLD = Table(("Country", "Capital", "Founded"), (("China", "Beijing", "1949"), ("Italy", "Rome", "1861")))

@@ -12,9 +12,9 @@ from rowcall.rewards.markdown import table_in, write_table
 from rowcall.rewards.score import Score
 from rowcall.rewards.table import Table
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.grading import Grader
 from rowcall.rollout.importers.widesearch import read_specs
-from rowcall.rollout.responses import submission
+from rowcall.rollout.scoring.grading import Grader
+from rowcall.rollout.scoring.responses import submission
 from rowcall.rollout.tasks import Task
 
 GOLD = [("ab", "x"), ("cd", "y"), ("ef", "z")]

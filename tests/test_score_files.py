@@ -11,11 +11,11 @@ import pytest
 from helpers import rowcall
 
 from rowcall.configs.errors import InputError
-from rowcall.rewards.conventions import Conventions
 from rowcall.rewards.table import Table
-from rowcall.rollout import spreadsheets
+from rowcall.rewards.values.conventions import Conventions
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.scoring import score_files, score_responses
+from rowcall.rollout.scoring import spreadsheets
+from rowcall.rollout.scoring.submissions import score_files, score_responses
 from rowcall.rollout.tasks import Task
 
 CLEAN = (

@@ -18,10 +18,10 @@ from rowcall.models.checkpoint import MANIFEST, read_manifest
 from rowcall.rollout.collect import best_episodes, run_rollout
 from rowcall.rollout.credit import assign_credit
 from rowcall.rollout.episode import Episode, Role
-from rowcall.rollout.grading import Grader
-from rowcall.rollout.jsonl import read_jsonl
 from rowcall.rollout.policies.tokens import in_tokens_of
+from rowcall.rollout.records.jsonl import read_jsonl
 from rowcall.rollout.rewarded import Rewarded
+from rowcall.rollout.scoring.grading import Grader
 from rowcall.scripts.bench.towns import Careless
 from rowcall.train.grpo import GrpoTrainer, run_grpo
 from rowcall.train.samples import grpo_step, to_sample

@@ -29,10 +29,10 @@ from rowcall.models.checkpoint import find_checkpoint, read_manifest
 from rowcall.models.client import EngineClient, RefusedError
 from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset, index_corpus
-from rowcall.rollout.grading import open_grader
 from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.records import store
+from rowcall.rollout.scoring.grading import open_grader
 from rowcall.train.packing import PackedSteps, use_tree_attention
 from rowcall.train.producer import Producer
 from rowcall.train.samples import Step

@@ -8,10 +8,10 @@ from accelerate import PartialState
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import read_manifest
-from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.evaluate import Report, evaluate
+from rowcall.rollout.evaluation.evaluate import Report, evaluate
 from rowcall.rollout.export import export
+from rowcall.rollout.records import store
 from rowcall.train.grpo import run_grpo
 from rowcall.train.sft import run_sft
 

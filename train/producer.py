@@ -17,10 +17,10 @@ from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config, Sampling
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.jsonl import write_jsonl
+from rowcall.rollout.evaluation.summary import valid_calls
 from rowcall.rollout.policies.connect import connect, connect_engine, team_of
+from rowcall.rollout.records.jsonl import write_jsonl
 from rowcall.rollout.rewarded import Rewarded, play_rewarded
-from rowcall.rollout.summary import valid_calls
 from rowcall.rollout.trials import open_arena
 from rowcall.train.samples import Step, grpo_step, paid_turns
 

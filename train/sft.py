@@ -13,11 +13,11 @@ from trl.trainer.async_grpo_trainer import unpad_tree
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config, RolloutConfig
 from rowcall.models.chat import load_chat_format
-from rowcall.rollout import store
 from rowcall.rollout.collect import best_episodes, collect
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.jsonl import read_jsonl, write_jsonl
+from rowcall.rollout.records import store
+from rowcall.rollout.records.jsonl import read_jsonl, write_jsonl
 from rowcall.train.packing import PackedSteps, use_tree_attention
 from rowcall.train.samples import Sample, Step, sft_samples
 from rowcall.train.stage import Stage, load_trainable

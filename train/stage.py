@@ -20,9 +20,9 @@ from rowcall.configs.schema import Config, TrainConfig
 from rowcall.models.checkpoint import Manifest, adapter_files, read_manifest, step_checkpoints
 from rowcall.models.memory import release_memory
 from rowcall.models.pretrained import load_model
-from rowcall.rollout import store
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import TABLE_ROLES, Role
+from rowcall.rollout.records import store
 from rowcall.train.validation import best_checkpoint
 
 KEPT_CHECKPOINTS = 2

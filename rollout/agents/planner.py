@@ -2,7 +2,7 @@
 
 import asyncio
 
-from rowcall.rewards.text import normalise
+from rowcall.rewards.values.text import normalise
 from rowcall.rollout.agents.crew import Crew
 from rowcall.rollout.agents.subagent import known_column
 from rowcall.rollout.agents.tools import CreateTable, FillCells, FindRows, ReadTable, Tool, ToolError

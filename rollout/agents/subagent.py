@@ -2,7 +2,7 @@
 
 from rowcall.configs.errors import suggest
 from rowcall.rewards.cells import supports
-from rowcall.rewards.text import normalise, shows
+from rowcall.rewards.values.text import normalise, shows
 from rowcall.rollout.agents.reader import Reader, evidence
 from rowcall.rollout.agents.tools import AddRows, Cells, Search, Tool, ToolError, Visit, WriteCells
 from rowcall.rollout.episode import Agent, Assignment, Move, Result, Role

@@ -15,9 +15,8 @@ from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config, ModelConfig
 from rowcall.models.engine.process import Engines
 from rowcall.rewards.answers import is_right_answer, word_f1
-from rowcall.rewards.text import name_of
+from rowcall.rewards.values.text import name_of
 from rowcall.rewards.verdicts import Verdicts
-from rowcall.rollout import store
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.concurrency import together
@@ -26,11 +25,12 @@ from rowcall.rollout.episode import Episode, Move, Role
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.gain.features import HiddenStates, features
 from rowcall.rollout.gain.records import DRAWS, INPUTS, Arms, Draws, Input, Resources, Usage
-from rowcall.rollout.journal import Journal
-from rowcall.rollout.jsonl import write_jsonl
 from rowcall.rollout.play import Arena, play
 from rowcall.rollout.policies.connect import serve_players
 from rowcall.rollout.policies.endpoint import chat_messages
+from rowcall.rollout.records import store
+from rowcall.rollout.records.journal import Journal
+from rowcall.rollout.records.jsonl import write_jsonl
 from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import with_models
 

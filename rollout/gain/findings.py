@@ -138,5 +138,5 @@ def _policy(units: Units, searches: Floats, score: Floats, tokens: Floats, price
     means, utility = units.bootstrap.means, score - price * tokens / 1000
     rate, own, think, search = map(means, (searches, utility, *(units.gains.utility(arm, price) for arm in (0, 1))))
     leads = own - think, own - search, own - (rate * search + (1 - rate) * think)
-    totals = (float(units.bootstrap.weights @ values) for values in (searches, score, tokens, utility))
-    return Policy(price, *totals, *map(Estimate.of, leads))  # type: ignore[arg-type]
+    mean_score, mean_tokens = (float(units.bootstrap.weights @ values) for values in (score, tokens))
+    return Policy(price, float(rate[0]), mean_score, mean_tokens, float(own[0]), *map(Estimate.of, leads))

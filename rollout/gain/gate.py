@@ -9,7 +9,7 @@ from rowcall.rollout.episode import Agent, Move
 from rowcall.rollout.gain.features import HiddenStates, features
 from rowcall.rollout.gain.predictor import Predictor
 from rowcall.rollout.gain.records import PREDICTOR, Input
-from rowcall.rollout.jsonl import read_json
+from rowcall.rollout.records.jsonl import read_json
 from rowcall.rollout.table import TableLog
 
 

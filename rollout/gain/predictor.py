@@ -10,10 +10,10 @@ import numpy as np
 from rowcall.configs.errors import InputError
 from rowcall.rewards.bootstrap import Floats
 from rowcall.rewards.ridge import Linear, fit_ridge
-from rowcall.rollout import store
 from rowcall.rollout.gain.records import BASELINE, DRAWS, INPUTS, PREDICTIONS, PREDICTOR, Draws, Input, Prediction
 from rowcall.rollout.gain.units import Units, development_and_test, read_by_unit
-from rowcall.rollout.jsonl import write_jsonl
+from rowcall.rollout.records import store
+from rowcall.rollout.records.jsonl import write_jsonl
 
 
 @dataclass(frozen=True, slots=True)

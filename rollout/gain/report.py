@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -17,7 +18,7 @@ from rowcall.rollout.gain.forecasts import Forecast
 from rowcall.rollout.gain.predictor import fit_predictor
 from rowcall.rollout.gain.records import BASELINE, DRAWS, INPUTS, PREDICTIONS, Baseline, Draws, Input, Prediction
 from rowcall.rollout.gain.units import Units, development_and_test, read_by_unit
-from rowcall.rollout.jsonl import read_json
+from rowcall.rollout.records.jsonl import read_json
 
 CURVE_SHARES, CURVE_REPEATS = (0.125, 0.25, 0.5, 1.0), 5
 BINS = 8
@@ -122,11 +123,14 @@ def _forecasts(
         states = test.join(inputs, file)
         if states[0].features:
             learners["pending cells"] = lambda seen: forecasts.pending_cells(seen, seen.join(inputs, file), states)
-            for name, hidden in {"features": False, "features and hidden state": True}.items():
-                if states[0].hidden_state or not hidden:
-                    learners[name] = lambda seen, hidden=hidden: forecasts.given(  # type: ignore[misc]
-                        list(map(fit_predictor(seen, seen.join(inputs, file), hidden).predict, states)), baseline
-                    )
+
+            def learn_ridge(seen: Units, hidden_state: bool) -> Forecast:
+                predictor = fit_predictor(seen, seen.join(inputs, file), hidden_state)
+                return forecasts.given(list(map(predictor.predict, states)), baseline)
+
+            learners["features"] = partial(learn_ridge, hidden_state=False)
+            if states[0].hidden_state:
+                learners["features and hidden state"] = partial(learn_ridge, hidden_state=True)
     return compared | {name: learn(development) for name, learn in learners.items()}, learners
 
 

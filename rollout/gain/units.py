@@ -10,7 +10,7 @@ from rowcall.configs.errors import InputError
 from rowcall.rewards.bootstrap import Bootstrap
 from rowcall.rewards.gain import Draw, Gains, Measured
 from rowcall.rollout.gain.records import Baseline, Draws, Input, Prediction, Resources
-from rowcall.rollout.jsonl import read_jsonl
+from rowcall.rollout.records.jsonl import read_jsonl
 
 Record = TypeVar("Record", Draws, Input, Prediction)
 

@@ -14,7 +14,7 @@ from rowcall.configs.errors import InputError
 from rowcall.rewards.table import Table
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.importers.listing import Listing, build
-from rowcall.rollout.jsonl import read_json
+from rowcall.rollout.records.jsonl import read_json
 from rowcall.rollout.tasks import Task
 
 DEFAULT_ROWS = 8

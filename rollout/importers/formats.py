@@ -8,7 +8,7 @@ from rowcall.rollout.importers.factbook import import_factbook
 from rowcall.rollout.importers.imported import Imported
 from rowcall.rollout.importers.multihop import import_hotpotqa, import_musique
 from rowcall.rollout.importers.questions import import_browsecomp_zh, import_gaia, import_xbench
-from rowcall.rollout.importers.records import locate
+from rowcall.rollout.importers.sources import locate
 from rowcall.rollout.importers.widesearch import import_widesearch
 from rowcall.rollout.importers.wideseek import import_wideseek
 from rowcall.rollout.importers.wikitables import import_wikitables

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rowcall.configs.errors import InputError
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import normalise, shows
+from rowcall.rewards.values.text import normalise, shows
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.importers.splits import link_families, split_families
 from rowcall.rollout.tasks import Leads, Task

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.importers.imported import Imported, checked_task
-from rowcall.rollout.importers.records import data_files, read_records
+from rowcall.rollout.importers.sources import data_files, read_records
 from rowcall.rollout.importers.splits import link_families, split_by_file
 from rowcall.rollout.tasks import Leads, Task
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from rowcall.configs.errors import InputError
-from rowcall.rollout.cipher import decrypt, digest
 from rowcall.rollout.importers.imported import Imported, checked_task
-from rowcall.rollout.importers.records import data_files, read_records
+from rowcall.rollout.importers.sources import data_files, read_records
+from rowcall.rollout.records.cipher import decrypt, digest
 from rowcall.rollout.tasks import Task
 
 

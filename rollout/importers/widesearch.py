@@ -12,10 +12,10 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 from rowcall.configs.errors import InputError
 from rowcall.rewards.cells import Rule
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import normalise
+from rowcall.rewards.values.text import normalise
 from rowcall.rollout.importers.imported import Imported, checked_task
-from rowcall.rollout.importers.records import data_files, read_records
-from rowcall.rollout.spreadsheets import read_gold
+from rowcall.rollout.importers.sources import data_files, read_records
+from rowcall.rollout.scoring.spreadsheets import read_gold
 from rowcall.rollout.tasks import Task
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from rowcall.configs.errors import InputError
 from rowcall.rewards.markdown import table_in
 from rowcall.rollout.importers.imported import Imported, checked_task
-from rowcall.rollout.importers.records import data_files, read_records
+from rowcall.rollout.importers.sources import data_files, read_records
 from rowcall.rollout.importers.splits import split_by_file
 from rowcall.rollout.importers.widesearch import Evaluation, Unpacked, gold_under
 from rowcall.rollout.tasks import Task

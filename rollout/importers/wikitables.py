@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 from rowcall.configs.errors import InputError
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import normalise, shows
+from rowcall.rewards.values.text import normalise, shows
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.importers.listing import MIN_ROWS, Listing, build
-from rowcall.rollout.jsonl import read_json
+from rowcall.rollout.records.jsonl import read_json
 from rowcall.rollout.tasks import Task
 
 MIN_SUPPORT = 0.8

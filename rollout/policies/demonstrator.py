@@ -6,7 +6,7 @@ It knows the gold table, but works through the real tools and writes a value onl
 from dataclasses import dataclass
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rewards.text import shows
+from rowcall.rewards.values.text import shows
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.agents.reader import BETWEEN_HITS, evidence
 from rowcall.rollout.episode import Agent, Result, Role, Turn

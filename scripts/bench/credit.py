@@ -14,9 +14,9 @@ from rowcall.rewards.bootstrap import Estimate, Floats, estimate, paired_gain
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Role
+from rowcall.rollout.evaluation.summary import task_means
 from rowcall.rollout.play import Arena
 from rowcall.rollout.rewarded import Rewarded, play_rewarded
-from rowcall.rollout.summary import task_means
 from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import with_models
 from rowcall.scripts.bench.lab import Lab, World, open_lab

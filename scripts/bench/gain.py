@@ -12,7 +12,7 @@ from rowcall.configs.schema import Config
 from rowcall.rewards.advantage import net_return
 from rowcall.rewards.bootstrap import Estimate, paired_gain
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.summary import by_task
+from rowcall.rollout.evaluation.summary import by_task
 from rowcall.scripts.bench.archives import Restless, make_archives
 from rowcall.scripts.bench.lab import Lab, World, open_lab, sampled_tokens
 from rowcall.scripts.terminal import interval, print_rows

@@ -12,12 +12,12 @@ from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config, SftConfig, Split
 from rowcall.models.checkpoint import find_checkpoint
 from rowcall.models.engine.process import Engines, embedded_engine
-from rowcall.rollout import store
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.evaluate import play_or_resume
+from rowcall.rollout.evaluation.evaluate import play_or_resume
+from rowcall.rollout.records import store
 from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import every_trial, play_scripted
 from rowcall.scripts.bench.towns import Careless, make_towns

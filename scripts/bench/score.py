@@ -16,7 +16,7 @@ from rowcall.rewards.score import score_marks
 from rowcall.rewards.table import Table
 from rowcall.rewards.verdicts import Verdicts
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.responses import read_responses, submission
+from rowcall.rollout.scoring.responses import read_responses, submission
 from rowcall.rollout.tasks import Task
 from rowcall.scripts.terminal import print_rows
 

@@ -23,9 +23,9 @@ def evaluate(
 ) -> None:
     """Score models on held-out tasks, and compare them with paired bootstrap intervals."""
     from rowcall.configs.errors import InputError
-    from rowcall.rollout import store
-    from rowcall.rollout.evaluate import evaluate
-    from rowcall.rollout.players import resolve_players
+    from rowcall.rollout.evaluation.evaluate import evaluate
+    from rowcall.rollout.evaluation.players import resolve_players
+    from rowcall.rollout.records import store
     from rowcall.scripts.report import print_report
 
     if resume and out is None:
@@ -58,8 +58,8 @@ def score(
 
     from rowcall.configs.errors import InputError
     from rowcall.configs.load import build_judge
-    from rowcall.rewards.conventions import Conventions
-    from rowcall.rollout.scoring import score_files, score_responses
+    from rowcall.rewards.values.conventions import Conventions
+    from rowcall.rollout.scoring.submissions import score_files, score_responses
     from rowcall.scripts.scores import print_scores
 
     judged_by = build_judge(judge) if judge else None

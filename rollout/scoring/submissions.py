@@ -9,14 +9,14 @@ from typing import Any
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import JudgeConfig
-from rowcall.rewards.conventions import Conventions, respell
 from rowcall.rewards.score import Score, entity_accuracy, over_trials
 from rowcall.rewards.table import Table
+from rowcall.rewards.values.conventions import Conventions, respell
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.grading import Grader, judging_notes, open_grader
-from rowcall.rollout.responses import Response, read_responses, submission
-from rowcall.rollout.spreadsheets import oddities, read_answer, read_gold
+from rowcall.rollout.scoring.grading import Grader, judging_notes, open_grader
+from rowcall.rollout.scoring.responses import Response, read_responses, submission
+from rowcall.rollout.scoring.spreadsheets import oddities, read_answer, read_gold
 from rowcall.rollout.tasks import Task
 
 IN_FLIGHT = 32

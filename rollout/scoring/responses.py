@@ -13,11 +13,12 @@ from rowcall.rewards.answers import answer_in
 from rowcall.rewards.markdown import table_in, without_thinking, write_table
 from rowcall.rewards.table import Table
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.episode import Episode
-from rowcall.rollout.jsonl import read_numbered, write_jsonl
+from rowcall.rollout.episode import Episode, Role
+from rowcall.rollout.records.jsonl import read_numbered, write_jsonl
 from rowcall.rollout.tasks import Task
 
 MAX_RESPONSE_CHARS = 16_000_000
+_NO_MARKUP = str.maketrans("|`<", "/'‹")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +73,8 @@ def write_responses(path: Path, episodes: Iterable[Episode]) -> None:
 
 
 def _line(episode: Episode) -> dict[str, object]:
-    # The planner's words may name the task's entity, but a table that it typed itself is not its answer.
-    words = episode.answer.replace("|", "/").replace("`", "'").replace("<", "‹")
-    text = f"{words}\n\n{write_table(episode.table())}".strip() if episode.columns else words
+    text = episode.answer
+    if episode.agents[0].role is Role.PLANNER:  # its words may name the entity, but may not hold a table
+        text = f"{text.translate(_NO_MARKUP)}\n\n{write_table(episode.table()) if episode.columns else ''}".strip()
     line: dict[str, object] = {"instance_id": episode.task_id, "response": text, "trial_idx": episode.trial}
     return line | {"canary": episode.canary} if episode.canary else line

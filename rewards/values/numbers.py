@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 from math import isfinite
 from typing import NamedTuple
 
-from rowcall.rewards.text import spaced
-from rowcall.rewards.units import CURRENCIES, MONEY_SCALES, SCALES, UNITS, Unit, same_kind
+from rowcall.rewards.values.text import spaced
+from rowcall.rewards.values.units import CURRENCIES, MONEY_SCALES, SCALES, UNITS, Unit, same_kind
 
 _HAN_DIGITS = dict(zip("零〇一二两三四五六七八九", (0, 0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
 _HAN_STEPS = {"十": 10, "百": 100, "千": 1000}
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_WORDS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
-_TENS = {word: 10 * at for at, word in enumerate("twenty thirty forty fifty sixty seventy eighty ninety".split(), 2)}  # noqa: SIM905
+_UNDER_TWENTY = """zero one two three four five six seven eight nine ten
+    eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"""
+_FROM_TWENTY = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {word: value for value, word in enumerate(_UNDER_TWENTY.split())}
+_TENS = {word: 10 * tens for tens, word in enumerate(_FROM_TWENTY.split(), start=2)}
 
 
 def _any_of(names: Iterable[str]) -> str:

@@ -13,29 +13,26 @@ from typing import Any
 
 from rowcall.configs.errors import InputError, suggest
 from rowcall.rewards.cells import read_value
-from rowcall.rewards.dates import Date
 from rowcall.rewards.markdown import table_in
 from rowcall.rewards.table import Table
-from rowcall.rewards.text import name_of, normalise
-from rowcall.rollout.files import open_text
+from rowcall.rewards.values.dates import Date
+from rowcall.rewards.values.text import name_of, normalise
+from rowcall.rollout.records.files import open_text
 
 MAX_BYTES, MAX_CELLS = 64 * 2**20, 2_000_000
 MAX_UNZIPPED_BYTES = 4 * MAX_BYTES
 HEADER_WITHIN = 50
 _DELIMITERS = ",;\t|"
-_MARKDOWN_RULE = re.compile(r"-:? ?\| ?:?-|\| ?:?-+:? ?\|")
+_MARKDOWN_RULE = re.compile(r"^(?=.*\|)(?=.*-)[ :|-]++$", re.MULTILINE)
 _TOTALS = frozenset({"total", "totals", "grandtotal", "sum", "合计", "总计"})
 _NUMBERING = re.compile(r"unnamed: ?\d+", re.IGNORECASE)  # what pandas calls a column without a name
 
 Rows = Iterable[Sequence[str]]
-Fit = Callable[[list[str]], tuple[int, ...]]
-"""How well a row's cells would serve as the header. A first value of 0 means not at all."""
 
 
 def read_gold(path: Path, key: Sequence[str]) -> tuple[Table, tuple[str, ...]]:
     """The table whose header has the key columns, and the key in the file's own spelling."""
-    wanted = set(map(normalise, key))
-    table = _read(path, lambda names: (len(wanted.intersection(map(normalise, names))), len(names) > 1, len(names)))
+    table = _read(path, key)
     own = {normalise(name): name for name in table.columns}
     for name in key:
         if normalise(name) not in own:
@@ -48,8 +45,7 @@ def read_gold(path: Path, key: Sequence[str]) -> tuple[Table, tuple[str, ...]]:
 
 
 def read_answer(path: Path, gold: Table) -> Table:
-    wanted = set(map(name_of, gold.columns))
-    return _read(path, lambda names: (len(wanted.intersection(map(name_of, names))), len(names) > 1, len(names)))
+    return _read(path, gold.columns)
 
 
 def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iterator[str]:
@@ -70,37 +66,38 @@ def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iter
             yield f"{path} has numbers for the dates of {name}. Save day counts as dates."
 
 
-def _read(path: Path, fit: Fit) -> Table:
+def _read(path: Path, wanted: Sequence[str]) -> Table:
     suffix = path.suffix.lower()
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path} has {size / 2**20:.0f} MB, and the limit is {MAX_BYTES // 2**20} MB")
     if suffix in (".xls", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".pdf", ".docx"):
         raise InputError(f"{path}: tables are read from CSV, TSV, xlsx and Markdown. Save it as one of those.")
     if suffix in (".xlsx", ".xlsm"):
-        return _read_workbook(path, fit)
+        return _read_workbook(path, wanted)
     with open_text(path) as file:
         text = file.read()
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.")
     if max(map(text.count, f"{_DELIMITERS}\n")) > 2 * MAX_CELLS:
         raise _too_many_cells(path)
-    if suffix in (".md", ".markdown") or (suffix not in (".csv", ".tsv") and _MARKDOWN_RULE.search(text)):
+    if suffix in (".md", ".markdown") or _MARKDOWN_RULE.search(text):
         table = table_in(text)
         if len(table.rows) * len(table.columns) > MAX_CELLS:
             raise _too_many_cells(path)
         return table
     lines = re.sub(r"\n```\s*\Z", "", text).split("\n")  # copied from a chat, with its fence
-    return _best_table([partial(_delimited, lines, delimiter) for delimiter in _DELIMITERS], fit, path)
+    return _best_table([partial(_delimited, lines, delimiter) for delimiter in _DELIMITERS], wanted, path)
 
 
-def _best_table(readings: Sequence[Callable[[], Rows]], fit: Fit, path: Path) -> Table:
+def _best_table(readings: Sequence[Callable[[], Rows]], wanted: Sequence[str], path: Path) -> Table:
     """Among ways to read a file, by delimiter or by sheet, the one with the likeliest header near its top."""
-    candidates = [
-        (merit if merit[0] else merit[:2], -order, -number)
-        for order, rows in enumerate(readings)
-        for number, row in enumerate(islice(rows(), HEADER_WITHIN))
-        if any(merit := fit([cell for cell in row if cell.strip()]))
-    ]
+    names, candidates = set(map(name_of, wanted)), []
+    for order, rows in enumerate(readings):
+        for number, row in enumerate(islice(rows(), HEADER_WITHIN)):
+            if cells := [name_of(cell) for cell in row if cell.strip()]:
+                # A title may hold a wanted name too, but has fewer cells. Without any, the first real row is taken.
+                found = len(names.intersection(cells))
+                candidates.append(((found, len(cells) if found else len(cells) > 1), -order, -number))
     if not candidates:
         return Table()
     _, order, number = max(candidates)
@@ -133,18 +130,12 @@ def _delimited(lines: Sequence[str], delimiter: str) -> Iterator[list[str]]:
                 at = start + reader.line_num
                 yield row
         except csv.Error:
-            lenient = next(
-                csv.reader([lines[at][: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
-            )
-            yield (
-                lenient
-                if lines[at].count('"') % 2 == 0 and len(lines[at]) < csv.field_size_limit()
-                else lines[at].split(delimiter)
-            )
+            closed = lines[at].count('"') % 2 == 0 and len(lines[at]) < csv.field_size_limit()
+            yield next(csv.reader([lines[at]], delimiter=delimiter)) if closed else lines[at].split(delimiter)
             at += 1
 
 
-def _read_workbook(path: Path, fit: Fit) -> Table:
+def _read_workbook(path: Path, wanted: Sequence[str]) -> Table:
     from openpyxl import load_workbook
 
     try:
@@ -153,7 +144,7 @@ def _read_workbook(path: Path, fit: Fit) -> Table:
                 raise InputError(f"{path} unzips to more than the limit of {MAX_UNZIPPED_BYTES // 2**20} MB")
         with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
             visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-            return _best_table([partial(_sheet_rows, sheet) for sheet in visible], fit, path)
+            return _best_table([partial(_sheet_rows, sheet) for sheet in visible], wanted, path)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{path} is not an xlsx workbook that can be read: {error}") from None
 

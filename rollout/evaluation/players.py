@@ -9,7 +9,7 @@ from rowcall.configs.load import build_config, read_settings
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
 from rowcall.models.export.package import AGENTS, Agents
-from rowcall.rollout.jsonl import read_json
+from rowcall.rollout.records.jsonl import read_json
 
 _PLAYING: dict[str, Any] = {"model": None, "roles": "both", "partner": None}
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
-from rowcall.rewards.numbers import with_han_in_figures
-from rowcall.rewards.text import spaced
+from rowcall.rewards.values.numbers import with_han_in_figures
+from rowcall.rewards.values.text import spaced
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _LEAP_YEAR = 2000
 _PARTS = {
     "Y": r"(?P<year>\d{4})(?!\d)",

@@ -12,17 +12,17 @@ from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.rewards.bootstrap import Estimate, paired_gain
-from rowcall.rollout import store
-from rowcall.rollout.blame import Miss, blame
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.dataset import Dataset, index_corpus
 from rowcall.rollout.episode import Episode
+from rowcall.rollout.evaluation.blame import Miss, blame
+from rowcall.rollout.evaluation.summary import Summary, summarise, task_means, task_utilities
 from rowcall.rollout.gain.gate import Gate, predictor_file
-from rowcall.rollout.grading import judging_notes, open_grader
-from rowcall.rollout.journal import Journal
-from rowcall.rollout.jsonl import write_jsonl
 from rowcall.rollout.policies.connect import serve_players
-from rowcall.rollout.responses import write_responses
-from rowcall.rollout.summary import Summary, summarise, task_means, task_utilities
+from rowcall.rollout.records import store
+from rowcall.rollout.records.journal import Journal
+from rowcall.rollout.records.jsonl import write_jsonl
+from rowcall.rollout.scoring.grading import judging_notes, open_grader
+from rowcall.rollout.scoring.responses import write_responses
 from rowcall.rollout.trials import every_trial, play_trials, with_models
 
 RESPONSES, BLAME = "responses.jsonl", "blame.jsonl"
@@ -90,7 +90,7 @@ def play_or_resume(config: Config, dataset: Dataset, folder: Path, engines: Engi
     done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
     if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
         gate = Gate(config.eval.gate, config) if config.eval.gate else None
-        dataset.corpus  # noqa: B018 - a missing corpus is refused before a model loads
+        index_corpus(dataset.folder)  # a missing corpus is refused before a model loads
         with_models(
             serve_players(config, engines),
             dataset,

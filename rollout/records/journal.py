@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from rowcall.rollout.jsonl import read_jsonl, to_line
+from rowcall.rollout.records.jsonl import read_jsonl, to_line
 
 T = TypeVar("T")
 

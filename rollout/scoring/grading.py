@@ -15,7 +15,7 @@ from rowcall.rewards.verdicts import Question, Verdicts
 from rowcall.rollout.tasks import Task
 
 if TYPE_CHECKING:
-    from rowcall.rollout.judge import Judge
+    from rowcall.rollout.scoring.judge import Judge
 
 T = TypeVar("T")
 ENTITY_CHARS = 8000
@@ -63,7 +63,7 @@ async def open_grader(config: JudgeConfig | None) -> AsyncIterator[Grader]:
     if config is None:
         yield Grader()
         return
-    from rowcall.rollout.judge import open_judge  # scoring by rule should not wait for an HTTP client to load
+    from rowcall.rollout.scoring.judge import open_judge  # scoring by rule should not wait for an HTTP client to load
 
     async with open_judge(config) as judge:
         yield Grader(judge)

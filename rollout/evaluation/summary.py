@@ -8,8 +8,8 @@ from statistics import fmean
 from rowcall.rewards.advantage import net_return
 from rowcall.rewards.bootstrap import Estimate, estimate
 from rowcall.rewards.score import entity_accuracy, over_trials
-from rowcall.rollout.blame import unsupported_cells
 from rowcall.rollout.episode import Episode
+from rowcall.rollout.evaluation.blame import unsupported_cells
 
 
 @dataclass(frozen=True, slots=True)

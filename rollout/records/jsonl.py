@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from rowcall.configs.errors import InputError, describe
-from rowcall.rollout.cipher import decrypt, digest, encrypt
-from rowcall.rollout.files import open_text
+from rowcall.rollout.records.cipher import decrypt, digest, encrypt
+from rowcall.rollout.records.files import open_text
 
 T = TypeVar("T")
 

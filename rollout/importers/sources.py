@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rowcall.configs.errors import InputError
-from rowcall.rollout.files import open_text
-from rowcall.rollout.jsonl import parse_record, read_json, read_numbered
+from rowcall.rollout.records.files import open_text
+from rowcall.rollout.records.jsonl import parse_record, read_json, read_numbered
 
 T = TypeVar("T")
 DATA_FILES = (".jsonl", ".json", ".parquet", ".csv")

@@ -1,0 +1,1 @@
+"""Reading a cell as the text, number or date that it is."""

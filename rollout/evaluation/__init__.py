@@ -1,0 +1,1 @@
+"""Comparing models, and saying where they lose."""

@@ -1,0 +1,1 @@
+"""Scoring answers: from episodes, from response files and from users' tables."""
