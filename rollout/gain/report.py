@@ -1,5 +1,6 @@
 """`gain report`: everything that the records allow to be said. Only test states are scored."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,6 +70,9 @@ def report_gain(sources: Sources) -> GainReport:
     if shared := {record.task_id for record in seen} & {record.task_id for record in unseen}:
         raise InputError(f"the task {min(shared)} is both a development task and a test task")
     test, development = Units(unseen), Units(seen) if seen else None
+    for stratum, count in Counter(stratum for stratum, _ in set(zip(test.strata, test.families, strict=True))).items():
+        if count < 2:
+            notes.append(f"There are no intervals, because the stratum {stratum!r} has a single family.")
     baseline = _baseline(sources, development, test, notes)
     compared, learners = _forecasts(sources, baseline, development, test)
     others = {name: other for name, other in compared.items() if name != "given"}
