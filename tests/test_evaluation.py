@@ -50,7 +50,7 @@ def test_each_missed_cell_is_blamed_on_the_step_that_lost_it(towns):
 
 
 def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(configure, towns, tmp_path):
-    settings = "eval.split=train", "eval.tasks=3", "eval.trials=2", "sampling.temperature=2", "sampling.top_p=1"
+    settings = "eval.split=train", "eval.tasks=3", "eval.trials=2", "agents.subagents=3"  # too few to fill every row
     config, folder = configure(*settings), player_folder(tmp_path, "m")
     evaluate(config, {"m": config}, tmp_path)
     played = lines(folder / "episodes.jsonl")
@@ -65,11 +65,11 @@ def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(co
     assert (summary.episodes, summary.outages) == (6, 0)
     scored = asyncio.run(score_responses(towns.folder, folder / "responses.jsonl", None))
     assert scored["item_f1"] == pytest.approx(summary.item_f1.mean) and scored["max_n"] == pytest.approx(summary.max_n)
-    assert summary.max_n["item_f1"] > summary.item_f1.mean
+    assert 0 < summary.item_f1.mean < 1
     missed = sum(round(20 * (1 - episode["score"]["item_recall"])) for episode in resumed)
     assert sum(report.blame["m"].values()) == len(lines(folder / "blame.jsonl")) == missed
 
-    with pytest.raises(InputError, match=r"made with sampling\.temperature=2"):
+    with pytest.raises(InputError, match=r"made with sampling\.temperature=0\.7"):
         evaluate(configure(*settings, "sampling.temperature=0"), {"m": config}, tmp_path)
 
 
