@@ -22,6 +22,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}."
 
 
+def first_line(error: Exception) -> str:
+    """A library's message, without the advice that follows it."""
+    return str(error).strip().splitlines()[0]
+
+
 def describe(error: ValidationError) -> str:
     """The first problem that pydantic found, with its place."""
     problem = error.errors()[0]

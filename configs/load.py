@@ -8,7 +8,7 @@ from typing import Any, get_args
 import yaml
 from pydantic import ValidationError
 
-from rowcall.configs.errors import InputError, describe, suggest
+from rowcall.configs.errors import InputError, describe, first_line, suggest
 from rowcall.configs.schema import Config, JudgeConfig, Section
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
@@ -73,7 +73,7 @@ def _parse(content: bytes, origin: str) -> object:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{origin}{line}: {error.problem}") from None
     except yaml.YAMLError as error:
-        raise InputError(f"{origin}: not a YAML file in UTF-8 ({str(error).splitlines()[0]})") from None
+        raise InputError(f"{origin}: not a YAML file in UTF-8 ({first_line(error)})") from None
 
 
 def _overridden(settings: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:

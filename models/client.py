@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import aiohttp
 
-from rowcall.configs.errors import InputError, OutageError
+from rowcall.configs.errors import InputError, OutageError, suggest
 from rowcall.configs.schema import JudgeConfig, ModelConfig, Sampling
 from rowcall.models.checkpoint import adapter_files, fingerprint
 
@@ -99,6 +99,13 @@ class EngineClient:
         """The served models and adapters, with their context lengths."""
         listing = json.loads(await self._send("GET", "/v1/models"))
         return {model["id"]: model.get("max_model_len") for model in listing["data"]}
+
+    async def context(self, model: str, limit: int) -> int:
+        """How many tokens a served model reads, up to a limit."""
+        served = await self.models()
+        if model not in served:
+            raise InputError(f"{self.url} does not serve {model}. {suggest(model, served)}")
+        return min(limit, served[model] or limit)
 
     async def settings(self) -> Any:
         return json.loads(await self._send("GET", "/server_info?config_format=json"))["vllm_config"]

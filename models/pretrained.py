@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
-from rowcall.configs.errors import InputError
+from rowcall.configs.errors import InputError, first_line
 from rowcall.models.memory import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -38,4 +38,4 @@ def loading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error
+        raise InputError(f"cannot load the model {name}: {first_line(error)}") from error

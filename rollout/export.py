@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rowcall.configs.errors import InputError
+from rowcall.configs.errors import InputError, first_line
 from rowcall.configs.load import load_config
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, fingerprint, read_manifest
 from rowcall.models.export.package import Brief, Form, write_export
@@ -74,5 +74,5 @@ def _upload(folder: Path, repository: str) -> None:
         HfApi().create_repo(repository, private=True)
         HfApi().upload_folder(repo_id=repository, folder_path=folder)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = first_line(error)
         raise InputError(f"{folder} is written, but the Hub did not take it as {repository}: {cause}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from random import getrandbits
 from typing import Any
 
-from rowcall.configs.errors import InputError, suggest
+from rowcall.configs.errors import InputError
 from rowcall.configs.schema import ModelConfig
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
@@ -90,10 +90,8 @@ async def open_export(
     async with AsyncExitStack() as stack:
         server = parse_record({"name": base, "url": url, "api_key_env": api_key_env}, ModelConfig, "the server")
         client = await stack.enter_async_context(EngineClient.for_model(stack.enter_context(Engines()).serve(server)))
-        served, name = await client.models(), model or server.name
-        if name not in served:
-            raise InputError(f"{client.url} does not serve {name}. {suggest(name, served)}")
-        context = min(agents.context, served[name] or agents.context)
+        name = model or server.name
+        context = await client.context(name, agents.context)
         if adapter.exists() and name == server.name:
             name = await client.serve_adapter(folder)
         chat = load_chat_format(str(folder), agents.enable_thinking)

@@ -165,7 +165,7 @@ def run_grpo(config: Config, resume: bool = False, extend: bool = True) -> Path:
     dataset = Dataset(config.data)
     if config.grpo.keep_best:
         dataset.split("validation")
-    stage = Stage("grpo", config, resume)
+    stage = Stage("grpo", config, dataset, resume)
     finished = not extend and stage.adapter.exists() and read_manifest(stage.adapter).config.grpo == config.grpo
     if stage.first_step < config.grpo.steps and not finished:
         with Engines() as engines:

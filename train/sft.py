@@ -56,7 +56,7 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
 def run_sft(config: Config, resume: bool = False) -> Path:
     config = config.with_frozen_partner()
     dataset = Dataset(config.data)
-    stage = Stage("sft", config, resume)
+    stage = Stage("sft", config, dataset, resume)
     chat = load_chat_format(config.model.name, config.model.thinking)
     if stage.state.is_main_process and not (stage.folder / store.EPISODES).exists():
         write_jsonl(stage.folder / store.EPISODES, _choose_episodes(config, dataset))

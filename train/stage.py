@@ -35,14 +35,14 @@ _SHOWN = ("loss", "item_f1")
 
 
 class Stage(TrainerCallback):
-    def __init__(self, name: Literal["sft", "grpo"], config: Config, resume: bool) -> None:
+    def __init__(self, name: Literal["sft", "grpo"], config: Config, dataset: Dataset, resume: bool) -> None:
         if config.model.api != "tokens":
             raise InputError("model.api: a chat endpoint cannot be trained. It can be the teacher or the partner.")
         if config.wandb and find_spec("wandb") is None:
             raise InputError('wandb: the package is not installed. Run `pip install -e ".[wandb]"` in the checkout.')
         self.name, self.config, self.folder = name, config, config.out / name
         self.settings: TrainConfig = getattr(config, name)
-        tasks = Dataset(config.data).split("train")
+        tasks = dataset.split("train")
         self._played = sorted({role for task in tasks for role in ((Role.SOLVER,) if task.answers else TABLE_ROLES)})
         if not any(role.among(config.roles) for role in self._played):
             raise InputError(f"roles={config.roles} has nothing to train: deep tasks are played by the planner's model")

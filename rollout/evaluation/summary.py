@@ -1,4 +1,4 @@
-"""What a set of episodes or scores adds up to."""
+"""What a set of episodes adds up to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rowcall.configs.errors import InputError
+from rowcall.configs.errors import InputError, first_line
 from rowcall.rollout.records.files import open_text
 from rowcall.rollout.records.jsonl import parse_record, read_json, read_numbered
 
@@ -26,7 +26,7 @@ def locate(source: str, hub_files: Sequence[str] | None) -> Path:
     try:
         return Path(snapshot_download(source, repo_type="dataset", allow_patterns=list(hub_files)))
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = first_line(error)
         raise InputError(f"{source} is no file or folder here, and the Hub did not give it: {cause}") from None
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 
-from rowcall.configs.errors import InputError, suggest
+from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config, ModelConfig, Roles, Sampling
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
@@ -39,10 +39,7 @@ async def connect(model: ModelConfig, sampling: Sampling, stack: AsyncExitStack)
 
 async def connect_engine(model: ModelConfig, sampling: Sampling, stack: AsyncExitStack) -> TokenPolicy:
     client = await stack.enter_async_context(EngineClient.for_model(model))
-    served = await client.models()
-    if model.name not in served:
-        raise InputError(f"{client.url} does not serve {model.name}. {suggest(model.name, served)}")
-    context = min(model.context, served[model.name] or model.context)
+    context = await client.context(model.name, model.context)
     if model.max_tokens >= context:
         raise InputError(f"{model.name} reads {context} tokens, which max_tokens={model.max_tokens} would use up")
     name = await client.serve_adapter(model.adapter) if model.adapter else model.name
