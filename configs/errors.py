@@ -14,6 +14,14 @@ class OutageError(Exception):
     """A service is down. An episode that meets one is not a wrong answer."""
 
 
+class StoppedError(Exception):
+    """A job ended early: it was told to, a process died, the disk filled up, or training diverged."""
+
+
+class ToldToStopError(StoppedError):
+    """A signal asked for it."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest right one."""
     names = list(known)

@@ -18,26 +18,44 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     return build_config(read_settings(source), overrides, origin=str(source))
 
 
-def read_settings(source: str | Path) -> dict[str, Any]:
+def read_settings(source: str | Path, extended_by: Sequence[Path] = ()) -> dict[str, Any]:
+    """A file's settings, on top of those of the file or recipe that it `extends`."""
     path = Path(source) if Path(source).is_file() else RECIPES.get(str(source))
     if path is None:
         raise InputError(f"{source}: no such file or recipe. {suggest(str(source), RECIPES)}")
     settings = _parse(path.read_bytes(), origin=str(source))
     if not isinstance(settings, dict):
         raise InputError(f"{source}: a config is a mapping of keys to values")
-    return settings
+    return inherited(settings, path, extended_by)
+
+
+def inherited(settings: dict[str, Any], path: Path, extended_by: Sequence[Path] = ()) -> dict[str, Any]:
+    if "extends" not in settings:
+        return settings
+    if path.resolve() in extended_by:
+        raise InputError(f"{path} extends itself")
+    parent = str(settings.pop("extends"))
+    beside = path.parent / parent
+    return merged(read_settings(beside if beside.is_file() else parent, [*extended_by, path.resolve()]), settings)
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    sections = (key for key in changes if isinstance(changes[key], dict) and isinstance(base.get(key), dict))
+    return base | changes | {key: merged(base[key], changes[key]) for key in sections}
 
 
 def build_config(settings: dict[str, Any], overrides: Sequence[str], origin: str) -> Config:
+    if "runs" in settings:
+        raise InputError(f"{origin} is a pipeline of several runs, which only `plan`, `doctor` and `launch` take")
     try:
-        return Config.model_validate(_overridden(settings, overrides))
+        return Config.model_validate(overridden(settings, overrides))
     except ValidationError as error:
         raise InputError(f"{origin}: {_explain(error, Config)}") from None
 
 
 def build_judge(settings: Sequence[str]) -> JudgeConfig:
     try:
-        return JudgeConfig.model_validate(_overridden({}, settings))
+        return JudgeConfig.model_validate(overridden({}, settings))
     except ValidationError as error:
         raise InputError(f"--judge: {_explain(error, JudgeConfig)}") from None
 
@@ -76,7 +94,7 @@ def _parse(content: bytes, origin: str) -> object:
         raise InputError(f"{origin}: not a YAML file in UTF-8 ({first_line(error)})") from None
 
 
-def _overridden(settings: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+def overridden(settings: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals:

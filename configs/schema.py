@@ -1,11 +1,14 @@
 """Every setting of a run."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -17,6 +20,9 @@ from pydantic import (
 
 Split = Literal["train", "validation", "test"]
 Roles = Literal["planner", "subagent", "both"]
+StageName = Literal["sft", "grpo", "eval", "export"]
+LAUNCH_KEY = "ROWCALL_ENGINE_KEY"
+"""Holds the key of the servers that `launch` starts."""
 # Configs are saved in checkpoints and read back from other folders, so their paths are absolute.
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -29,11 +35,46 @@ def _name_or_folder(name: str) -> str:
 def _server_root(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise ValueError("must start with http:// or https://")
+    if "@" in urlsplit(url).netloc or "?" in url:
+        raise ValueError("a url is saved with the run, so it takes no password or query. Use api_key_env")
     return url.rstrip("/")
+
+
+def _replicas(urls: object) -> object:
+    listed = urls.split(",") if isinstance(urls, str) else urls
+    return ",".join(_server_root(str(url).strip()) for url in listed) if isinstance(listed, list) and listed else urls
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("takes the name of an environment variable, in capitals, and never the key itself")
+    return name
+
+
+def _words(words: object) -> object:
+    return [word.strip() for word in words.split(",")] if isinstance(words, str) else words
+
+
+Url = Annotated[str, AfterValidator(_server_root)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Listed = BeforeValidator(_words)
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class ServeConfig(Section):
+    """How `launch` serves a model that has no url."""
+
+    gpus: PositiveInt = 1
+    """GPUs that one replica is split over."""
+    replicas: PositiveInt = 1
+    """Copies of the server. All the calls of an episode go to one of them."""
+    memory: float = Field(default=0.9, gt=0, le=0.95)
+    """The share of each GPU's memory that vLLM takes."""
+    flags: Annotated[tuple[str, ...], Listed] = ()
+    """More arguments for `vllm serve`."""
 
 
 class ModelConfig(Section):
@@ -41,11 +82,11 @@ class ModelConfig(Section):
     """A Hub name or a folder. With `api: chat`, the endpoint's name for the model."""
     adapter: AbsolutePath | None = None
     """A LoRA adapter on top of it."""
-    url: Annotated[str, AfterValidator(_server_root)] | None = None
-    """A running server. Without one, Rowcall starts its embedded engine."""
+    url: Annotated[str, BeforeValidator(_replicas)] | None = None
+    """A running server, or several replicas with commas between them. Without one, Rowcall starts its own."""
     api: Literal["tokens", "chat"] = "tokens"
     """`tokens` is vLLM's completions route. `chat` is any OpenAI-compatible endpoint, and cannot be trained."""
-    api_key_env: str | None = None
+    api_key_env: Variable | None = None
     """The environment variable that holds the server's key."""
     thinking: bool = False
     """Let the model think before each reply, where its chat template has the switch."""
@@ -53,6 +94,7 @@ class ModelConfig(Section):
     """Tokens in one agent's conversation. The engine's own limit applies if it is lower."""
     max_tokens: PositiveInt = 2048
     """Tokens in one reply."""
+    serve: ServeConfig = ServeConfig()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -66,9 +108,9 @@ class ModelConfig(Section):
 class JudgeConfig(Section):
     name: str
     """The endpoint's name for the model."""
-    url: Annotated[str, AfterValidator(_server_root)]
+    url: Url
     """Any OpenAI-compatible chat endpoint."""
-    api_key_env: str | None = None
+    api_key_env: Variable | None = None
     """The environment variable that holds its key."""
     temperature: NonNegativeFloat = 0.0
     """Some reasoning models accept only 1."""
@@ -136,6 +178,10 @@ class TrainConfig(Section):
     """Recompute activations to save memory."""
     save_steps: PositiveInt = 50
     """Steps between checkpoints."""
+    ranks: PositiveInt = 1
+    """Training processes that `launch` starts, one for each GPU."""
+    sharding: Literal["none", "fsdp2", "zero3"] = "none"
+    """How several ranks split the model. With `none` each has a whole copy. `zero3` is DeepSpeed's."""
 
 
 class SftConfig(TrainConfig):
@@ -158,6 +204,10 @@ class SftConfig(TrainConfig):
 class GrpoConfig(TrainConfig):
     learning_rate: PositiveFloat = 1e-5
     """Constant rate."""
+    sharding: Literal["none", "fsdp2"] = "none"
+    """How several ranks split the model. With `none` each has a whole copy."""
+    save_steps: PositiveInt = 10
+    """Steps between checkpoints."""
     steps: PositiveInt = 200
     """Optimizer steps."""
     minutes: PositiveFloat | None = None
@@ -182,6 +232,10 @@ class GrpoConfig(TrainConfig):
     """The share of search-or-stop turns that are forked, and paid by the search gain Δ(x)."""
     forks: int = Field(default=3, ge=2)
     """Pairs of a THINK and a SEARCH fork for each such turn."""
+    collapse: float = Field(default=0.4, ge=0, lt=1)
+    """Stop when Item-F1 over ten steps falls below this share of its best. 0 never stops."""
+    max_logprob_gap: PositiveFloat = 0.3
+    """Stop when the trainer's and the engine's log-probs differ by this much over ten steps."""
 
 
 class GainConfig(Section):
@@ -210,6 +264,21 @@ class EvalConfig(Section):
     """λ: what 1,000 tokens cost, for the gate and for the utility that is reported."""
 
 
+class HardwareConfig(Section):
+    gpus: NonNegativeInt = 0
+    """GPUs in each node, for `plan` and `launch`. With 0, models are served by the embedded engine and not by vLLM."""
+    gpu_gb: PositiveFloat = 80
+    """The memory of each."""
+    nodes: PositiveInt = 1
+    """More than one needs Slurm."""
+    colocate: bool = False
+    """Train on the same GPUs that serve, in the memory that `serve.memory` leaves."""
+    host: str = "127.0.0.1"
+    """The address that vLLM servers listen on."""
+    collective_seconds: PositiveInt = 1800
+    """How long a rank waits for the others in a forward or backward pass. Waiting for episodes has no limit."""
+
+
 class Config(Section):
     data: AbsolutePath
     """A data set folder, as `rowcall data import` writes it."""
@@ -230,6 +299,9 @@ class Config(Section):
     """Episodes in flight."""
     wandb: str | None = None
     """A Weights & Biases project to log to."""
+    stages: Annotated[tuple[StageName, ...], Listed] = Field(default=("sft", "grpo", "eval", "export"), min_length=1)
+    """What `launch` runs."""
+    hardware: HardwareConfig = HardwareConfig()
     agents: AgentsConfig = AgentsConfig()
     sampling: Sampling = Sampling()
     lora: LoraConfig = LoraConfig()

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from rowcall.configs.errors import InputError, describe
 from rowcall.configs.schema import Config
+from rowcall.models.durable import flush_folder, write_text
 
 MANIFEST = "rowcall.json"
 
@@ -22,9 +23,8 @@ class Manifest(BaseModel):
     config: Config
 
     def write(self, folder: Path) -> None:
-        partial = folder / f".{MANIFEST}"
-        partial.write_text(self.model_dump_json(indent=2), encoding="utf-8")
-        partial.replace(folder / MANIFEST)
+        flush_folder(folder)
+        write_text(folder / MANIFEST, self.model_dump_json(indent=2))
 
 
 def adapter_files(folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from rowcall.configs.errors import OutageError
+from rowcall.models.client import on_one_replica
 from rowcall.rewards.answers import answer_in
 from rowcall.rollout.agents.crew import Crew, Team
 from rowcall.rollout.agents.planner import PlannerDesk
@@ -34,7 +35,8 @@ async def carry_on(episode: Episode, agent_id: int, task: Task, team: Team, aren
     started = time.monotonic()
     crew = Crew(episode, team, arena.reader, Random(f"{seed} {task.id} {episode.trial}").getrandbits(60))
     try:
-        episode.answer = await _run(crew, episode.agents[agent_id])
+        with on_one_replica():
+            episode.answer = await _run(crew, episode.agents[agent_id])
         episode.score = await arena.grader.score(task, crew.table.snapshot(), episode.answer)
     except OutageError as error:
         episode.outage = str(error)

@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from rowcall.scripts.commands import bench, data, evaluation, exporting, gain, training
+from rowcall.scripts.commands import bench, data, evaluation, exporting, gain, launching, training
 
 app = Typer(
     help="Train open models to search by filling in a table.",
@@ -15,6 +15,7 @@ app = Typer(
     rich_markup_mode=None,
 )
 app.add_typer(training.app)
+app.add_typer(launching.app)
 app.add_typer(evaluation.app)
 app.add_typer(exporting.app)
 app.add_typer(data.app, name="data")
@@ -29,12 +30,15 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        from rowcall.configs.errors import InputError, OutageError
+        from rowcall.configs.errors import InputError, OutageError, StoppedError
+        from rowcall.models.durable import is_disk_full
 
         bad_path = isinstance(
             error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError
         )
-        if not (bad_path or isinstance(error, InputError | OutageError)):
+        if is_disk_full(error):
+            error = StoppedError(f"the disk is full, and what was finished is kept: {error}")
+        elif not (bad_path or isinstance(error, InputError | OutageError | StoppedError)):
             raise
         print(f"rowcall: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, OutageError) else 2)
+        sys.exit(1 if isinstance(error, OutageError | StoppedError) else 2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
@@ -13,29 +12,22 @@ from rowcall.rollout.evaluation.evaluate import player_folder
 from rowcall.rollout.importers.airports import import_airports
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import read_jsonl
-from rowcall.scripts.report import print_outcome
-from rowcall.scripts.streams import libraries_on_stderr
+from rowcall.scripts.launch.job import Outcome, launch
+from rowcall.scripts.report import print_outcomes
 from rowcall.scripts.terminal import print_rows
 
-if TYPE_CHECKING:
-    from rowcall.train.pipeline import Outcome
 
-
-def run_demo(out: Path, overrides: Sequence[str]) -> tuple[Config, "Outcome"]:
+def run_demo(out: Path, overrides: Sequence[str]) -> tuple[Config, Outcome]:
     config = load_config("demo", [f"data={out / 'data'}", f"out={out}", *overrides])
     store.require_unused(config.out)
     Dataset.write(config.data, *import_airports())
-
-    with libraries_on_stderr():
-        from rowcall.train.pipeline import run_pipeline
-
-        outcome = run_pipeline(config)
-    return config, outcome
+    return config, launch([config], resume=False)[0]
 
 
-def print_demo(config: Config, outcome: "Outcome") -> None:
-    first = next(read_jsonl(player_folder(config.out / "eval", "grpo") / store.EPISODES, Episode))
-    table = first.table()
-    print(first.agents[0].prompt)
-    print_rows("", table.columns, ([cell or PENDING for cell in row] for row in table.rows))
-    print_outcome(outcome)
+def print_demo(config: Config, outcome: Outcome) -> None:
+    if outcome.report:
+        folder = player_folder(config.out / "eval", list(outcome.report.models)[-1])
+        first = next(read_jsonl(folder / store.EPISODES, Episode))
+        print(first.agents[0].prompt)
+        print_rows("", first.table().columns, ([cell or PENDING for cell in row] for row in first.table().rows))
+    print_outcomes([outcome])

@@ -1,6 +1,6 @@
 """Evaluations on the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rowcall.rollout.evaluation.blame import Cause
@@ -9,7 +9,7 @@ from rowcall.rollout.evaluation.summary import Summary
 from rowcall.scripts.terminal import interval, print_notes, print_rows
 
 if TYPE_CHECKING:
-    from rowcall.train.pipeline import Outcome
+    from rowcall.scripts.launch.job import Outcome
 
 
 def print_summaries(summaries: Mapping[str, Summary], title: str) -> None:
@@ -46,6 +46,8 @@ def print_report(report: Report) -> None:
     print_notes(report.notes)
 
 
-def print_outcome(outcome: "Outcome") -> None:
-    print_report(outcome.report)
-    print(f"Exported to {outcome.export}")
+def print_outcomes(outcomes: Sequence["Outcome"]) -> None:
+    for outcome in outcomes:
+        if outcome.report:
+            print_report(outcome.report)
+        print(f"Exported to {outcome.export}" if outcome.export else f"Finished {outcome.out}")

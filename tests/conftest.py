@@ -5,6 +5,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # engines and trainers share th
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import settings
 
 from rowcall.configs.load import build_config
@@ -20,6 +21,8 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--vllm", metavar="URL", help="also run the engine contract and GRPO against this vLLM server")
+    parser.addoption("--vllm-python", metavar="PATH", help="a Python that has vLLM, to parse the recipes' flags with")
+    parser.addoption("--kills", type=int, default=3, help="how many times the fault test kills a process")
 
 
 @pytest.fixture(scope="session")
@@ -84,3 +87,10 @@ def tiny_settings(towns, qwen, engine):
 @pytest.fixture
 def configure(tiny_settings, tmp_path):
     return lambda *overrides: build_config(tiny_settings, [f"out={tmp_path / 'run'}", *overrides], "test")
+
+
+@pytest.fixture(scope="session")
+def recipe(tiny_settings, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "tiny.yaml"
+    path.write_text(yaml.safe_dump(tiny_settings))
+    return path

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -10,8 +11,9 @@ from rowcall.configs.schema import AgentsConfig, Sampling
 from rowcall.models.calls import Call, parse_reply, render_reply
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.agents.reader import Reader
-from rowcall.rollout.episode import Turn
+from rowcall.rollout.episode import Episode, Turn
 from rowcall.rollout.play import Arena, play
+from rowcall.rollout.records.jsonl import read_jsonl
 
 UNTRUNCATED = Sampling(temperature=1, top_p=1, top_k=0)
 
@@ -53,3 +55,11 @@ async def local_server(path, handler):
 def rowcall(*arguments, **options):
     command = [sys.executable, "-m", "rowcall", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def step_episodes(folder, step):
+    return list(read_jsonl(folder / "episodes" / f"step-{step:06}.jsonl", Episode))

@@ -4,6 +4,7 @@ import zlib
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 
@@ -34,3 +35,8 @@ def gap(model, prompt, completion, temperature=1.0):
     """The mean distance between an engine's log-probs and a model's."""
     expected = token_logprobs(model, [*prompt, *completion.ids], temperature)[len(prompt) - 1 :]
     return (expected - torch.tensor(completion.logprobs)).abs().mean().item()
+
+
+def weights(adapter):
+    tensors = sorted(load_file(adapter / "adapter_model.safetensors").items())
+    return torch.cat([tensor.flatten() for _, tensor in tensors])

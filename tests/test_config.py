@@ -5,15 +5,46 @@ from helpers import rowcall
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import RECIPES, dump_config, load_config
+from rowcall.configs.pipeline import load_runs
 
 PLACES = ["data=d", "out=o"]
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_recipe_loads_and_survives_being_saved(recipe, tmp_path):
-    config = load_config(recipe, PLACES)
-    (tmp_path / "saved.yaml").write_text(dump_config(config))
-    assert load_config(tmp_path / "saved.yaml") == config
+    for config in load_runs(recipe, PLACES):
+        (tmp_path / "saved.yaml").write_text(dump_config(config))
+        assert load_config(tmp_path / "saved.yaml") == config
+
+
+def test_a_pipeline_hands_adapters_on_and_takes_overrides_for_all_runs_or_one():
+    changes = ["grpo.steps=7", "runs.planner.grpo.ranks=2"]
+    subagent, planner, last = runs = load_runs("pipeline", [*PLACES, *changes])
+    assert planner.partner.adapter == last.model.adapter == subagent.out / "sft" / "adapter"
+    assert last.partner.adapter == planner.out / "grpo" / "adapter"
+    assert [(run.grpo.steps, run.data.name, run.out.parent.name) for run in runs] == [(7, "d", "o")] * 3
+    assert (planner.grpo.ranks, last.grpo.ranks) == (2, 5)
+    with pytest.raises(InputError, match="has not run by then"):
+        load_runs("pipeline", ["runs.subagent.model.adapter=planner"])
+
+
+def test_a_file_extends_its_neighbour_key_by_key_but_not_itself(tmp_path):
+    (tmp_path / "a.yaml").write_text("extends: demo\ngrpo: {steps: 9}\n")
+    (tmp_path / "b.yaml").write_text("extends: a.yaml\ngrpo: {group_size: 5}\n")
+    grpo = load_config(tmp_path / "b.yaml", PLACES).grpo
+    assert (grpo.steps, grpo.group_size, grpo.groups_per_step) == (9, 5, 2)
+    (tmp_path / "a.yaml").write_text("extends: b.yaml\n")
+    with pytest.raises(InputError, match="extends itself"):
+        load_config(tmp_path / "b.yaml", PLACES)
+
+
+@pytest.mark.parametrize(
+    "setting", ["url=https://me:sk-9@llm.test", "url=http://llm.test?key=sk-9", "api_key_env=sk-9"]
+)
+def test_a_key_cannot_be_put_in_a_setting(setting):
+    with pytest.raises(InputError) as error:
+        load_config("demo", [*PLACES, f"model.{setting}"])
+    assert "sk-9" not in str(error.value)
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,18 @@
 """What Rowcall assumes of an engine. `pytest --vllm URL` checks a real vLLM server against the same tests."""
 
 import asyncio
-import json
 import uuid
 from dataclasses import dataclass
 
 import pytest
 import torch
-from helpers import UNTRUNCATED
+from helpers import UNTRUNCATED, metrics, step_episodes
 from references import gap, reference_model, with_random_adapter
 
 from rowcall.configs.load import build_config
 from rowcall.configs.schema import Sampling
 from rowcall.models.client import EngineClient, RefusedError
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rollout.records import store
 from rowcall.train.grpo import GrpoTrainer, run_grpo
 
 GREEDY = Sampling(temperature=0)
@@ -127,38 +125,55 @@ def test_a_batch_of_adapters_and_shared_prefixes_matches_plain_forward_passes(se
 def test_an_adapter_name_cannot_be_loaded_twice(served, tmp_path):
     with_random_adapter(served.name).save_pretrained(tmp_path)
     body = {"lora_name": uuid.uuid4().hex, "lora_path": str(tmp_path)}
-    served.ask(lambda client: client._send("POST", "/v1/load_lora_adapter", body))
+    served.ask(lambda client: client._send(client.url, "POST", "/v1/load_lora_adapter", body))
     with pytest.raises(RefusedError, match="400"):
-        served.ask(lambda client: client._send("POST", "/v1/load_lora_adapter", body))
+        served.ask(lambda client: client._send(client.url, "POST", "/v1/load_lora_adapter", body))
     served.ask(lambda client: client.unload_adapter(body["lora_name"]))
 
 
-def test_after_each_sync_the_engine_serves_the_trainers_weights(served, base, prompt, towns, tmp_path, monkeypatch):
-    gaps, sync = [], GrpoTrainer._sync_weight
+def test_an_adapter_that_a_server_has_lost_is_loaded_again(served, prompt, tmp_path):
+    (model := with_random_adapter(served.name, "lost")).save_pretrained(tmp_path)
 
-    def sync_and_probe(trainer):
-        sync(trainer)
+    async def lose_and_ask(client):
+        name = await client.serve_adapter(tmp_path)
+        async with EngineClient(served.url) as other:
+            await other.unload_adapter(name)
+        completion = await client.complete(name, prompt, UNTRUNCATED, 24, (), 0)
+        await client.unload_adapter(name)
+        return completion
+
+    assert gap(model, prompt, served.ask(lose_and_ask)) < served.tolerance
+
+
+def test_after_each_sync_the_engine_serves_the_trainers_weights(served, base, prompt, towns, tmp_path, monkeypatch):
+    gaps, next_step, before = [], GrpoTrainer._next_step, served.ask(EngineClient.models)
+
+    def fetch_and_probe(trainer, updates, deadline):
+        step = next_step(trainer, updates, deadline)
         trainer.model.save_pretrained(tmp_path / "now")
+        [name] = {
+            turn.policy for episode in step_episodes(tmp_path / "run" / "grpo", updates + 1) for turn in episode.turns()
+        }
         # The same prompt each time, so a prefix cached under older weights would show.
-        completion = served.complete(prompt, max_tokens=48, model=f"{trainer._lora_name}-v{trainer.model_version}")
+        completion = served.complete(prompt, max_tokens=48, model=name)
         now = reference_model(served.name, tmp_path / "now")
         gaps.append((gap(now, prompt, completion), gap(base, prompt, completion)))
+        return step
 
-    monkeypatch.setattr(GrpoTrainer, "_sync_weight", sync_and_probe)
+    monkeypatch.setattr(GrpoTrainer, "_next_step", fetch_and_probe)
     settings = {
         "data": towns.folder,
         "out": tmp_path / "run",
         "model": {"name": served.name, "url": served.url, "context": 1500, "max_tokens": 80},
         "agents": {"hits": 1, "planner_turns": 2, "subagent_turns": 2, "subagents": 2},
-        "grpo": {"steps": 3, "groups_per_step": 1, "group_size": 4, "learning_rate": 2e-3, "token_price": 1},
+        "grpo": {"steps": 4, "groups_per_step": 1, "group_size": 4, "learning_rate": 2e-3, "token_price": 1},
     }
-    before = served.ask(EngineClient.models)
     run_grpo(build_config(settings, ["grpo.max_staleness=0", "grpo.temperature=1.2"], "test"))
 
     assert len(gaps) == 4
     assert all(to_trainer < served.tolerance for to_trainer, _ in gaps)
     assert gaps[-1][1] > 2 * gaps[-1][0] + 0.01
-    steps = [json.loads(line) for line in (tmp_path / "run" / "grpo" / store.METRICS).read_text().splitlines()]
+    steps = metrics(tmp_path / "run" / "grpo")
     ratios = [step["sampling/importance_sampling_ratio/mean"] for step in steps if step["tied_groups"] < 1]
     assert ratios and ratios == pytest.approx([1] * len(ratios), abs=0.02)
     assert served.ask(EngineClient.models) == before

@@ -3,12 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from references import token_logprobs, with_random_adapter
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForCausalLM, Qwen3Config
 
 from rowcall.models.chat import load_chat_format
+from rowcall.models.pretrained import load_tokenizer
 from rowcall.train.grpo import GrpoTrainer
 from rowcall.train.packing import pack
-from rowcall.train.samples import Step, sft_samples
+from rowcall.train.samples import Sample, Step, sft_samples
 from rowcall.train.sft import PackedSftTrainer
 from rowcall.train.stage import trainer_arguments
 
@@ -53,7 +57,7 @@ def step_of(samples):
 def test_packed_sft_has_the_gradient_of_separate_rows(random_qwen, samples, configure, tmp_path, pack_tokens):
     model, step = with_random_adapter(random_qwen), step_of(samples)
     arguments = trainer_arguments(tmp_path, configure().sft, seed=0)
-    trainer = PackedSftTrainer(model, load_chat_format(random_qwen, False).tokenizer, [step], pack_tokens, arguments)
+    trainer = PackedSftTrainer(lambda: model, load_tokenizer(random_qwen), [step], pack_tokens, arguments)
     trainer.current_gradient_accumulation_steps = 1
     trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
     assert_same_gradient(model, random_qwen, step, lambda logprobs, _: logprobs)
@@ -68,7 +72,7 @@ def test_packed_grpo_has_the_gradient_of_separate_rows(random_qwen, samples, con
             for at, sample in enumerate(samples)
         )
     assert step.tokens > sum(sample.trained.sum() for sample in step.samples)
-    trainer = GrpoTrainer(model, config, 0, trainer_arguments(tmp_path, config.grpo, seed=0))
+    trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
     trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
     assert_same_gradient(model, random_qwen, step, lambda logprobs, sampled: (logprobs - sampled).exp())
 
@@ -83,3 +87,50 @@ def test_every_sample_is_packed_and_ranks_get_as_many_rows(samples, ranks):
     rows = pack(samples, budget=700, ranks=ranks)
     assert len(rows) % ranks == 0
     assert sum(entry["advantage"] for row in rows for entry in row.samples) == len(samples)
+
+
+def test_small_gaps_over_a_long_conversation_cost_no_gradient_and_large_ones_are_reported(
+    random_qwen, configure, tmp_path
+):
+    model, config, rng = with_random_adapter(random_qwen), configure(), np.random.default_rng(0)
+    ids = rng.integers(3, 200, 8000)
+    with torch.no_grad():
+        exact = np.r_[0, token_logprobs(model, ids)].astype("f")
+    trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
+    for noise in (np.full(8000, 0.01), np.tile([0, 0, 0, -5], 2000)):
+        sample = Sample(ids, np.arange(8000) > 0, exact + noise.astype("f"))
+        trainer.training_step(trainer.accelerator.prepare(model), {"step": Step([sample], 8000)})
+    assert trainer._metrics["train"]["sampling/masked_mean"] == pytest.approx([0, 0.25], abs=1e-3)
+
+
+class LargestTensor(TorchDispatchMode):
+    size = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.size = max(self.size, result.nbytes if isinstance(result, torch.Tensor) else 0)
+        return result
+
+
+@pytest.mark.parametrize("stage", ["sft", "grpo"])
+def test_32k_tokens_over_qwens_vocabulary_never_hold_the_logits(random_qwen, configure, tmp_path, stage):
+    """One float32 copy would be 20 GB, and 2.5 GB for the trained tokens alone."""
+    sizes = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "head_dim": 8,
+        "num_attention_heads": 1,
+        "num_key_value_heads": 1,
+    }
+    base = AutoModelForCausalLM.from_config(Qwen3Config(**sizes, num_hidden_layers=1, vocab_size=151_936))
+    model, config = get_peft_model(base, LoraConfig(target_modules="all-linear", task_type="CAUSAL_LM")), configure()
+    step = Step([Sample(np.arange(2**15), np.arange(2**15) % 8 == 7, np.full(2**15, -12, "f"))], 2**12)
+    arguments = trainer_arguments(tmp_path, config.grpo, seed=0)
+    if stage == "grpo":
+        trainer = GrpoTrainer(model, config, arguments)
+    else:
+        trainer = PackedSftTrainer(lambda: model, load_tokenizer(random_qwen), [step], 2**15, arguments)
+    trainer.current_gradient_accumulation_steps = 1
+    with LargestTensor() as largest:
+        trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
+    assert gradient(model).any() and largest.size < 0.6e9

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import pytest
 import torch
-from helpers import play_script, rowcall
-from references import reference_model, token_logprobs, with_random_adapter
+from helpers import metrics, play_script, rowcall, step_episodes
+from references import reference_model, token_logprobs, weights, with_random_adapter
 from safetensors.torch import load_file
 
 from rowcall.configs.errors import InputError
@@ -23,24 +23,11 @@ from rowcall.rollout.records.jsonl import read_jsonl
 from rowcall.rollout.rewarded import Rewarded
 from rowcall.rollout.scoring.grading import Grader
 from rowcall.scripts.bench.towns import Careless
+from rowcall.train.folder import StageFolder
 from rowcall.train.grpo import GrpoTrainer, run_grpo
 from rowcall.train.samples import grpo_step, to_sample
 from rowcall.train.sft import run_sft
 from rowcall.train.stage import trainer_arguments
-
-
-def metrics(folder):
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-
-
-def weights(adapter):
-    return torch.cat(
-        [tensor.flatten() for _, tensor in sorted(load_file(adapter / "adapter_model.safetensors").items())]
-    )
-
-
-def step_episodes(folder, step):
-    return list(read_jsonl(folder / "episodes" / f"step-{step:06}.jsonl", Episode))
 
 
 def as_sampled(episode, chat, model):
@@ -74,7 +61,7 @@ def test_a_grpo_step_makes_the_better_episode_likelier(towns, qwen, configure, t
 
     config, before = configure(f"roles={roles}", "grpo.token_price=0", "grpo.credit=shared"), preference()
     group = [Rewarded(worse), Rewarded(better)]
-    trainer = GrpoTrainer(model, config, 0, trainer_arguments(tmp_path, config.grpo, seed=0))
+    trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
     trainer.training_step(model, {"step": grpo_step([group], roles, config.grpo)})
     trainer.create_optimizer().step()
     assert preference() > before + 0.1
@@ -137,13 +124,17 @@ def test_grpo_starts_from_sft_trains_one_role_and_resumes_where_it_stopped(confi
     assert players == {(True, "adapter"), (False, "policy")}
 
 
-def test_a_run_of_ties_changes_nothing_and_stops_on_time(configure, random_qwen):
+def test_a_run_of_ties_changes_nothing_and_stops_on_time(configure, random_qwen, towns):
     overrides = [f"model.name={random_qwen}", "model.url=null", "model.max_tokens=4", "grpo.token_price=0"]
     config = configure(*overrides, "grpo.steps=100000", "grpo.minutes=0.001")
-    steps = read_manifest(adapter := run_grpo(config)).step
-    assert read_manifest(run_grpo(config, resume=True, extend=False)).step == steps
+    adapter = run_grpo(config)
+
+    def finished(*changes):
+        return StageFolder("grpo", configure(*overrides, "grpo.steps=100000", *changes), towns).finished()
+
+    assert finished("grpo.minutes=0.001") and not finished("grpo.minutes=5")
     with pytest.raises(InputError, match=r"made with agents\.hits=1"):
-        run_grpo(configure(*overrides, "grpo.steps=100000", "grpo.minutes=0.001", "agents.hits=2"), True, extend=False)
+        finished("grpo.minutes=0.001", "agents.hits=2")
     assert {step["tied_groups"] for step in metrics(config.out / "grpo")} == {1}
     assert not any(t.any() for name, t in load_file(adapter / "adapter_model.safetensors").items() if "lora_B" in name)
 
@@ -206,3 +197,12 @@ def test_grpo_trains_on_forks_and_ends_with_its_best_checkpoint(configure, towns
     first = metrics(folder)[0]
     assert first["forked_turns"] > 0 and first["sampling/sampling_logp_difference/mean"] < 0.02
     assert first["sampled_tokens"] > sum(episode.sampled_tokens for episode in step_episodes(folder, 1))
+
+
+def test_syncs_leave_the_base_weights_as_they_were(qwen, configure, tmp_path):
+    model, config = with_random_adapter(qwen).bfloat16(), configure()
+    trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
+    before = {name: weight.clone() for name, weight in model.named_parameters()}
+    for _ in range(100):
+        trainer.save_model(str(tmp_path / "policy"))
+    assert all(torch.equal(weight, before[name]) for name, weight in model.named_parameters())

@@ -30,6 +30,7 @@ def gradient_meter(config: Config) -> Iterator[Callable[[Step], NDArray[np.float
 
     with TemporaryDirectory() as scratch:
         arguments = trainer_arguments(Path(scratch), config.grpo, config.seed)
-        trainer = PackedSftTrainer(model, load_tokenizer(config.model.name), [], config.grpo.pack_tokens, arguments)
+        tokenizer = load_tokenizer(config.model.name)
+        trainer = PackedSftTrainer(lambda: model, tokenizer, [], config.grpo.pack_tokens, arguments)
         trainer.current_gradient_accumulation_steps = 1
         yield gradient

@@ -16,7 +16,7 @@ from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import AttentionMaskInterface
-from trl.trainer.async_grpo_trainer import DataCollatorForRollout, TreeRow
+from trl.trainer.async_grpo_trainer import DataCollatorForRollout, TreeRow, save_lora_adapter
 
 from rowcall.models.attention import attend_suffix
 from rowcall.train.samples import Sample, Step
@@ -58,6 +58,7 @@ class PackedSteps:
     accelerator: Any
     args: Any
     pack_tokens: int
+    model: Any
     _metrics: Any
 
     def get_batch_samples(self, steps: Any, _count: int, _device: Any) -> tuple[list[dict[str, Step]], None]:
@@ -67,7 +68,7 @@ class PackedSteps:
         step, accelerator = inputs["step"], self.accelerator
         rows = pack(step.samples, self.pack_tokens, accelerator.num_processes)
         own_rows = rows[accelerator.process_index :: accelerator.num_processes]
-        denominator, loss = torch.tensor(float(step.tokens), device=self.args.device), torch.zeros(())
+        denominator, loss = (torch.tensor(float(value), device=self.args.device) for value in (step.tokens, 0))
         for number, row in enumerate(own_rows, start=1):
             last = number == len(own_rows)
             accelerator.gradient_state._set_sync_gradients(last)
@@ -81,7 +82,14 @@ class PackedSteps:
             metrics["step/packing_ratio"] = sum(len(sample.ids) for sample in step.samples) / forwarded
         for name, value in metrics.items():
             self._metrics["train"][name].append(value)
-        return loss.to(self.args.device)
+        return loss
+
+    def save_model(self, output_dir: str, _internal_call: bool = False) -> None:
+        if self.accelerator.distributed_type == DistributedType.DEEPSPEED:
+            super().save_model(output_dir, _internal_call)  # type: ignore[misc]
+        else:  # under FSDP, the trainer would gather the frozen weights too
+            save_lora_adapter(self.accelerator.unwrap_model(self.model), self.accelerator, "default", output_dir)
+        self.accelerator.wait_for_everyone()
 
 
 def _fill(entries: Sequence[dict[str, Any]], budget: int) -> list[TreeRow]:

@@ -6,25 +6,28 @@ steps, and the step number alone says where to resume.
 """
 
 import asyncio
+import shutil
+import uuid
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from rowcall.configs.errors import OutageError
+from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.schema import Config, Sampling
+from rowcall.models.client import on_one_replica
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.evaluation.summary import valid_calls
 from rowcall.rollout.policies.connect import connect, connect_engine, team_of
+from rowcall.rollout.policies.tokens import TokenPolicy
 from rowcall.rollout.records.jsonl import write_jsonl
 from rowcall.rollout.rewarded import Rewarded, play_rewarded
 from rowcall.rollout.trials import open_arena
 from rowcall.train.samples import Step, grpo_step, paid_turns
-
-POLL_SECONDS = 0.005
 
 
 def task_at(position: int, count: int, seed: int) -> int:
@@ -38,32 +41,57 @@ def _order(count: int, seed: int, epoch: int) -> list[int]:
     return Random(f"{seed} {epoch}").sample(range(count), count)
 
 
-class Producer:
-    def __init__(self, config: Config, first_step: int, policy: Callable[[], tuple[int, str]]) -> None:
-        """`policy` gives the number of updates so far, and the name that the engine serves their result under."""
-        self._config, self._first_step, self._policy = config, first_step, policy
-        self._dataset = Dataset(config.data)
-        self._tasks = self._dataset.split("train")
-        self._places = asyncio.Semaphore(config.concurrency)
+def policy_folder(config: Config, updates: int) -> Path:
+    """Where the trainer leaves its adapter for the engines to read."""
+    return config.out / "grpo" / ".policy" / str(updates)
 
-    async def run(self, deliver: Callable[[Step], None]) -> None:
-        config = self._config
+
+class Producer:
+    def __init__(self, config: Config, first_step: int) -> None:
+        self.updates: asyncio.Queue[int] = asyncio.Queue()
+        """Told the number of updates so far, whenever their adapter is in its folder."""
+        self._config, self._first_step = config, first_step
+        self._places = asyncio.Semaphore(config.concurrency)
+        # A server outlives runs, and caches prefixes by adapter name, so no name is ever used twice.
+        self._name = f"policy-{uuid.uuid4().hex[:8]}"
+        self._served: dict[int, str] = {}
+
+    async def run(self, deliver: Callable[[Step], object]) -> None:
+        config, dataset = self._config, Dataset(self._config.data)
+        self._tasks = dataset.split("train")
         running: asyncio.Queue[asyncio.Task[Step]] = asyncio.Queue()
         async with AsyncExitStack() as stack:
-            self._arena = await stack.enter_async_context(open_arena(self._dataset, config))
+            self._arena = await stack.enter_async_context(open_arena(dataset, config))
             untruncated = Sampling(temperature=config.grpo.temperature, top_p=1, top_k=0)
             self._own = await connect_engine(config.with_adapter(None).model, untruncated, stack)
             self._partner = await connect(config.partner, config.sampling, stack) if config.partner else None
+            await _require_processed_logprobs(self._own)
+            stack.push_async_callback(self._withdraw)
             async with asyncio.TaskGroup() as jobs:
-                jobs.create_task(self._start_steps(jobs, running))
-                for _ in range(self._first_step, config.grpo.steps):
+                jobs.create_task(self._follow_trainer(jobs, running))
+                while True:
                     deliver(await (await running.get()))
 
-    async def _start_steps(self, jobs: asyncio.TaskGroup, running: asyncio.Queue[asyncio.Task[Step]]) -> None:
-        for number in range(self._first_step, self._config.grpo.steps):
-            while number - self._policy()[0] > self._config.grpo.max_staleness:
-                await asyncio.sleep(POLL_SECONDS)
-            running.put_nowait(jobs.create_task(self._step(number)))
+    async def _follow_trainer(self, jobs: asyncio.TaskGroup, running: asyncio.Queue[asyncio.Task[Step]]) -> None:
+        """Serve each new adapter, and start the steps that it brings within reach."""
+        grpo, client, started = self._config.grpo, self._own.client, self._first_step
+        while True:
+            updates = await self.updates.get()
+            folder = policy_folder(self._config, updates)
+            self._served[updates] = await client.serve_adapter(folder, f"{self._name}-v{updates}")
+            while started <= updates + grpo.max_staleness and started < grpo.steps:
+                running.put_nowait(jobs.create_task(self._step(started)))
+                started += 1
+            retired = updates - grpo.max_staleness - 1  # every step that could use it has been trained on
+            if retired in self._served:
+                await client.unload_adapter(self._served.pop(retired))
+            # vLLM reads an adapter's files lazily and dies if they are gone, so they outlive it by a step.
+            shutil.rmtree(policy_folder(self._config, retired - 1), ignore_errors=True)
+
+    async def _withdraw(self) -> None:
+        with suppress(OutageError, TimeoutError):  # the engine may be what failed
+            async with asyncio.timeout(2):
+                await together(map(self._own.client.unload_adapter, self._served.values()))
 
     async def _step(self, number: int) -> Step:
         config, grpo = self._config, self._config.grpo
@@ -85,12 +113,21 @@ class Producer:
         config = self._config
         task = self._tasks[task_at(position, len(self._tasks), config.seed)]
         async with self._places:
-            # One policy plays the whole episode and its forks, which keeps their prefixes cached.
-            updates, name = self._policy()
-            own = replace(self._own, served_name=name)
+            # One policy and one replica play the whole episode and its forks, which keeps their prefixes cached.
+            updates = max(self._served)
+            own = replace(self._own, served_name=self._served[updates])
             team = team_of(config.roles, own, self._partner or own)
             seed = hash((config.seed, position))
-            return await play_rewarded(task, trial, team, self._arena, config.grpo, config.roles, seed), updates
+            with on_one_replica():
+                return await play_rewarded(task, trial, team, self._arena, config.grpo, config.roles, seed), updates
+
+
+async def _require_processed_logprobs(policy: TokenPolicy) -> None:
+    """By default vLLM reports log-probs from before the temperature. Under top-k 1, processed ones are all 0."""
+    if policy.sampling.temperature != 1:
+        probe = await policy.client.complete(policy.served_name, [0], Sampling(temperature=1, top_k=1), 8, (), seed=0)
+        if min(probe.logprobs) < -1e-4:
+            raise InputError("at a grpo.temperature other than 1, start vLLM with --logprobs-mode processed_logprobs")
 
 
 def _metrics(groups: Sequence[Sequence[Rewarded]], config: Config) -> dict[str, float]:

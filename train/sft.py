@@ -1,8 +1,7 @@
-"""LoRA SFT on the best episodes of a teacher or of the demonstrator."""
+"""LoRA SFT on TRL's `SFTTrainer`, with packed steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import datasets
@@ -10,24 +9,28 @@ from torch import Tensor
 from trl import SFTConfig, SFTTrainer
 from trl.trainer.async_grpo_trainer import unpad_tree
 
-from rowcall.configs.errors import InputError
-from rowcall.configs.schema import Config, RolloutConfig
-from rowcall.models.chat import load_chat_format
-from rowcall.rollout.collect import best_episodes, collect
+from rowcall.configs.schema import Config
+from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.episode import Episode
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import read_jsonl, write_jsonl
+from rowcall.train.folder import StageFolder
+from rowcall.train.lessons import choose_episodes, read_steps
 from rowcall.train.packing import PackedSteps, use_tree_attention
-from rowcall.train.samples import Sample, Step, sft_samples
-from rowcall.train.stage import Stage, load_trainable
+from rowcall.train.ranks import Ranks
+from rowcall.train.samples import Step
+from rowcall.train.stage import load_trainable, open_stage
 
 WARM_UP = 0.05
 
 
 class PackedSftTrainer(PackedSteps, SFTTrainer):
     def __init__(
-        self, model: Any, tokenizer: Any, steps: Sequence[Step], pack_tokens: int, arguments: dict[str, Any]
+        self,
+        load: Callable[[], Any],
+        tokenizer: Any,
+        steps: Sequence[Step],
+        pack_tokens: int,
+        arguments: dict[str, Any],
+        ranks: Ranks | None = None,
     ) -> None:
         args = SFTConfig(
             **arguments,
@@ -36,13 +39,15 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
             max_length=None,
             dataset_kwargs={"skip_prepare_dataset": True},
         )
+        model = load()  # only after the arguments exist does ZeRO-3 split the weights as they load
         unused = datasets.Dataset.from_dict({"input_ids": [[0]]})  # TRL insists on one
         super().__init__(model=model, args=args, train_dataset=unused, processing_class=tokenizer)
         use_tree_attention(model)
-        self._steps, self.pack_tokens = steps, pack_tokens
+        self._steps, self.pack_tokens, self._ranks = steps, pack_tokens, ranks or Ranks()
 
     def get_train_dataloader(self) -> Iterator[dict[str, Step]]:
         for step in self._steps[self.state.global_step :]:
+            self._ranks.stop_if_told()
             yield {"step": step}
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor, **_: Any) -> Tensor:
@@ -54,53 +59,14 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
 
 
 def run_sft(config: Config, resume: bool = False) -> Path:
-    config = config.with_frozen_partner()
     dataset = Dataset(config.data)
-    stage = Stage("sft", config, dataset, resume)
-    chat = load_chat_format(config.model.name, config.model.thinking)
-    if stage.state.is_main_process and not (stage.folder / store.EPISODES).exists():
-        write_jsonl(stage.folder / store.EPISODES, _choose_episodes(config, dataset))
-    stage.state.wait_for_everyone()
-    lessons = [
-        sft_samples(episode, config.roles, chat) for episode in read_jsonl(stage.folder / store.EPISODES, Episode)
-    ]
-    longest = max((len(sample.ids) for samples in lessons for sample in samples), default=0)
-    if longest > config.model.context:
-        raise InputError(
-            f"one conversation has {longest} tokens, and model.context is {config.model.context}. Raise it."
-        )
-    steps = plan_steps(lessons, config.sft.episodes_per_step, config.sft.epochs, config.seed)
-    if not steps:
-        raise InputError(f"the episodes hold no valid turn for roles={config.roles}")
-    if stage.first_step < len(steps):
-        stage.train(
-            PackedSftTrainer(load_trainable(config), chat.tokenizer, steps, config.sft.pack_tokens, stage.arguments())
-        )
-    return stage.finish()
-
-
-def plan_steps(lessons: Sequence[Sequence[Sample]], episodes_per_step: int, epochs: int, seed: int) -> list[Step]:
-    rng = Random(seed)
-    order = [samples for _ in range(epochs) for samples in rng.sample(lessons, len(lessons))]
-    steps = []
-    for start in range(0, len(order), episodes_per_step):
-        samples = [sample for lesson in order[start : start + episodes_per_step] for sample in lesson]
-        steps.append(Step(samples, tokens=sum(int(sample.trained.sum()) for sample in samples)))
-    return [step for step in steps if step.tokens]
-
-
-def _choose_episodes(config: Config, dataset: Dataset) -> list[Episode]:
-    sft = config.sft
-    if sft.episodes:
-        episodes = list(read_jsonl(sft.episodes, Episode))
-        training = {task.id for task in dataset.split("train")}
-        if stray := next((episode.task_id for episode in episodes if episode.task_id not in training), None):
-            raise InputError(f"{sft.episodes}: {stray!r} is not a training task of {config.data}")
-    elif config.teacher:
-        episodes = collect(config, RolloutConfig(player="teacher", tasks=sft.tasks, trials=sft.teacher_trials), dataset)
-    else:
-        episodes = collect(config, RolloutConfig(player="demonstrator", tasks=sft.tasks), dataset)
-    best = best_episodes(episodes, sft.min_item_f1)[: sft.tasks]
-    if not best:
-        raise InputError(f"none of the {len(episodes)} episodes reaches sft.min_item_f1={sft.min_item_f1}")
-    return best
+    with open_stage(StageFolder("sft", config, dataset), resume) as stage:
+        steps = stage.ranks.from_main(lambda: read_steps(choose_episodes(config, dataset), config))
+        if stage.first_step < len(steps):
+            tokenizer, pack_tokens = load_tokenizer(config.model.name), config.sft.pack_tokens
+            stage.train(
+                PackedSftTrainer(
+                    lambda: load_trainable(config), tokenizer, steps, pack_tokens, stage.arguments(), stage.ranks
+                )
+            )
+        return stage.finish()

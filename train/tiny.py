@@ -16,8 +16,9 @@ from rowcall.models.chat import load_chat_format
 from rowcall.models.pretrained import load_model
 from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Episode
+from rowcall.train.lessons import plan_steps
 from rowcall.train.samples import sft_samples
-from rowcall.train.sft import PackedSftTrainer, plan_steps
+from rowcall.train.sft import PackedSftTrainer
 from rowcall.train.stage import trainer_arguments
 
 
@@ -70,7 +71,7 @@ def train_all_weights(source: Path, target: Path, episodes: Sequence[Episode], s
     with TemporaryDirectory() as scratch:
         from_scratch = {"adam_beta2": 0.98, "weight_decay": 0.05, "save_strategy": "no", "logging_steps": 200}
         arguments = trainer_arguments(Path(scratch), settings, seed=0) | from_scratch
-        PackedSftTrainer(model, chat.tokenizer, steps, settings.pack_tokens, arguments).train()
+        PackedSftTrainer(lambda: model, chat.tokenizer, steps, settings.pack_tokens, arguments).train()
     model.save_pretrained(target)
     chat.tokenizer.save_pretrained(target)
 

@@ -1,7 +1,6 @@
 """Evaluating GRPO's checkpoints while it trains, to know which is best."""
 
 import asyncio
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -24,20 +23,19 @@ class Result:
 
 
 def validate(checkpoint: Path, served: Config) -> None:
+    if checkpoint.name in validation_returns(checkpoint.parent):
+        return
     settings = served.eval.model_copy(update={"split": "validation", "gate": None})
     config = served.with_adapter(checkpoint).model_copy(update={"eval": settings})
     folder = checkpoint.parent / "validation" / checkpoint.name
-    shutil.rmtree(folder, ignore_errors=True)  # a resumed run reaches the same step with other weights
     episodes = play_or_resume(config, Dataset(config.data), folder, Engines(), checkpoint.name)
     means = task_means(episodes, "item_f1"), task_utilities(episodes, config.grpo.token_price)
     _journal(checkpoint.parent).add(Result(checkpoint.name, *(fmean(own.values()) for own in means)))
     asyncio.run(_withdraw(checkpoint, config))
 
 
-def best_checkpoint(checkpoints: list[Path]) -> Path:
-    """The last one, unless an earlier one did better on the validation tasks."""
-    returns = {result.checkpoint: result.net_return for result in _journal(checkpoints[0].parent).records}
-    return max(reversed(checkpoints), key=lambda checkpoint: returns.get(checkpoint.name, float("-inf")))
+def validation_returns(stage: Path) -> dict[str, float]:
+    return {result.checkpoint: result.net_return for result in _journal(stage).records}
 
 
 def _journal(stage: Path) -> Journal[Result]:

@@ -1,4 +1,4 @@
-"""`python -m rowcall.models.engine MODEL`: print the URL, then serve on loopback until stdin closes."""
+"""`python -m rowcall.models.engine MODEL [PORT]`: print the URL, then serve on loopback until stdin closes."""
 
 import os
 import socket
@@ -23,7 +23,7 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def main(name: str) -> None:
+def main(name: str, port: str = "0") -> None:
     Thread(target=_exit_with_parent, daemon=True).start()
     model, cache_bytes = load_model(name), CPU_CACHE_BYTES
     if torch.cuda.is_available():
@@ -31,7 +31,7 @@ def main(name: str) -> None:
         cache_bytes = int(torch.cuda.mem_get_info()[0] * GPU_CACHE_SHARE)
         torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans anew for each shape, and no two passes share one
     server = Server(name, model, cache_bytes)
-    listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+    listener = socket.create_server(("127.0.0.1", int(port)), backlog=4096)
     serve = partial(web.run_app, sock=listener, backlog=4096, print=None, handle_signals=False)
     Thread(target=serve, args=(server.app(),), kwargs={"handler_cancellation": True}, daemon=True).start()
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
@@ -40,6 +40,7 @@ def main(name: str) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
+        main(*sys.argv[1:])
     except InputError as error:
         print(error, flush=True)
+        sys.exit(2)

@@ -9,8 +9,6 @@ from torch import Tensor, nn
 
 from rowcall.models.lora import read_lora
 
-MAX_RANK = 512
-
 
 @dataclass(frozen=True, eq=False)
 class Adapter:

@@ -1,4 +1,4 @@
-"""The routes of vLLM's server that Rowcall's client and TRL call."""
+"""The routes of vLLM's server that Rowcall calls."""
 
 import asyncio
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from rowcall.configs.schema import Sampling
 from rowcall.models.engine.forward import Forward
-from rowcall.models.engine.lora import BASE, MAX_RANK
+from rowcall.models.engine.lora import BASE
 from rowcall.models.engine.scheduler import Request, Scheduler
 
 
@@ -46,24 +46,12 @@ class Server:
         app = web.Application(middlewares=[_refuse_bad_requests], client_max_size=2**26)
         app.add_routes([
             web.get("/health", _ok),
-            web.get("/server_info", self._server_info),
             web.get("/v1/models", self._models),
             web.post("/v1/completions", self._complete),
             web.post("/v1/load_lora_adapter", self._load_adapter),
             web.post("/v1/unload_lora_adapter", self._unload_adapter),
-            # A loaded adapter never changes, so running requests need no pause around a sync.
-            web.post("/pause", _ok),
-            web.post("/resume", _ok),
         ])  # fmt: skip
         return app
-
-    async def _server_info(self, _: web.Request) -> web.Response:
-        config = {
-            "lora_config": {"max_lora_rank": MAX_RANK, "max_loras": 1024},
-            "parallel_config": {"data_parallel_size": 1},
-            "model_config": {"logprobs_mode": "processed_logprobs"},
-        }
-        return web.json_response({"vllm_config": config})
 
     async def _models(self, _: web.Request) -> web.Response:
         return web.json_response({"data": [{"id": name, "max_model_len": self._max_length} for name in self._adapters]})

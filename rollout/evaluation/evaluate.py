@@ -3,30 +3,27 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
 from urllib.parse import quote
 
-from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.rewards.bootstrap import Estimate, paired_gain
-from rowcall.rollout.dataset import Dataset, index_corpus
+from rowcall.rollout.collect import play_journaled
+from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.blame import Miss, blame
 from rowcall.rollout.evaluation.summary import Summary, summarise, task_means, task_utilities
 from rowcall.rollout.gain.gate import Gate, predictor_file
-from rowcall.rollout.policies.connect import serve_players
 from rowcall.rollout.records import store
-from rowcall.rollout.records.journal import Journal
 from rowcall.rollout.records.jsonl import write_jsonl
 from rowcall.rollout.scoring.grading import judging_notes, open_grader
 from rowcall.rollout.scoring.responses import write_responses
-from rowcall.rollout.trials import every_trial, play_trials, with_models
+from rowcall.rollout.trials import every_trial
 
 RESPONSES, BLAME = "responses.jsonl", "blame.jsonl"
-_FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "tasks", "trials"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,29 +78,11 @@ def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Rep
 
 
 def play_or_resume(config: Config, dataset: Dataset, folder: Path, engines: Engines, label: str) -> list[Episode]:
-    """Every trial of the evaluation. Those that the folder already holds are not played again, but outages are."""
-    store.start_or_resume(
-        folder, config, _FREE_ON_RESUME, [predictor_file(config.eval.gate)] if config.eval.gate else []
-    )
-    journal = Journal(folder / store.EPISODES, Episode)
+    """Every trial of the evaluation."""
     trials = every_trial(dataset.split(config.eval.split, config.eval.tasks), config.eval.trials)
-    done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
-    if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
-        gate = Gate(config.eval.gate, config) if config.eval.gate else None
-        index_corpus(dataset.folder)  # a missing corpus is refused before a model loads
-        with_models(
-            serve_players(config, engines),
-            dataset,
-            lambda team, arena: play_trials(
-                left, lambda _: replace(team, guide=gate), arena, config, label, journal.add
-            ),
-        )
-    latest = {(episode.task_id, episode.trial): episode for episode in journal.records}
-    episodes = [latest.pop((task.id, trial)) for task, trial in trials]
-    write_jsonl(folder / store.EPISODES, [*episodes, *latest.values()])
-    if all(episode.outage for episode in episodes):
-        raise OutageError(episodes[0].outage)
-    return episodes
+    gate = Gate(config.eval.gate, config) if config.eval.gate else None
+    files = [predictor_file(config.eval.gate)] if config.eval.gate else []
+    return play_journaled(config, trials, dataset, folder, engines, label, gate, files)
 
 
 def player_folder(folder: Path, label: str) -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config, read_settings
-from rowcall.configs.schema import Config
+from rowcall.configs.schema import LAUNCH_KEY, Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
 from rowcall.models.export.package import AGENTS, Agents
 from rowcall.rollout.records.jsonl import read_json
@@ -33,12 +33,27 @@ def resolve_players(names: Sequence[str], source: str | None, overrides: Sequenc
     return players
 
 
+def stages_of(config: Config) -> dict[str, Config]:
+    """The model before and after each finished stage of a run."""
+    adapters = {stage: found for stage in ("sft", "grpo") if (found := find_checkpoint(config.out / stage))}
+    if not adapters:
+        raise InputError(f"{config.out} has no finished stage to evaluate. Name a model.")
+    # All play beside the partner that the last stage had, so only the trained role differs.
+    partner = config.with_frozen_partner().partner
+    if partner and not config.partner:
+        had = read_manifest([*adapters.values()][-1]).config.partner
+        partner = partner.model_copy(update={"adapter": had and had.adapter})
+    start = config.model_copy(update={"partner": partner})
+    return {"base": start} | {stage: start.with_adapter(adapter) for stage, adapter in adapters.items()}
+
+
 def _as_trained(checkpoint: Path) -> dict[str, Any]:
     settings = read_manifest(checkpoint).config.model_dump(mode="json")
-    # The server that a checkpoint was trained against is seldom still there.
-    if settings["partner"] and settings["partner"]["url"] == settings["model"]["url"]:
-        settings["partner"]["url"] = None
-    settings["model"] |= {"adapter": str(checkpoint), "url": None}
+    # The servers that a checkpoint was trained against are seldom still there.
+    model, partner, unserved = settings["model"], settings["partner"], {"url": None, "api_key_env": None}
+    if partner and (partner["url"] == model["url"] or partner["api_key_env"] == LAUNCH_KEY):
+        partner |= unserved
+    model |= {"adapter": str(checkpoint), **unserved}
     return settings
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from rowcall.configs.errors import InputError, describe
+from rowcall.models.durable import replacing
 from rowcall.rollout.records.cipher import decrypt, digest, encrypt
 from rowcall.rollout.records.files import open_text
 
@@ -61,10 +62,8 @@ def parse_record(fields: object, kind: type[T], place: str) -> T:
 def write_jsonl(path: Path, records: Iterable[object]) -> None:
     """The file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}")
-    with partial.open("wb") as file:
+    with replacing(path) as file:
         file.writelines(map(to_line, records))
-    partial.replace(path)
 
 
 def to_line(record: object) -> bytes:

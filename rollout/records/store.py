@@ -1,7 +1,9 @@
 """A run folder holds one folder for each stage. Nothing in it is ever replaced by another run."""
 
+import fcntl
 import json
 from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config, load_config
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import adapter_files, fingerprint
+from rowcall.models.durable import write_text
 from rowcall.rollout.dataset import TASKS
 
 CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
@@ -19,7 +22,10 @@ CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
     "metrics.jsonl",
     "report.json",
 )
-_WITHOUT_EFFECT = frozenset({"out", "wandb", "concurrency", "url", "api_key_env", "cache"})
+RESUME_OR_MOVE = "Pass --resume to continue it, or choose another out."
+_WITHOUT_EFFECT = frozenset(
+    {"out", "wandb", "concurrency", "url", "api_key_env", "cache", "serve", "hardware", "stages"}
+)
 _PACKAGES = ("rowcall", "torch", "transformers", "trl", "peft", "accelerate")
 
 
@@ -57,13 +63,27 @@ def start_or_resume(folder: Path, config: Config, free: Set[str], files: Iterabl
 
 def describe_stage(folder: Path, config: Config, contents: dict[str, str] | None = None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / CONFIG).write_text(dump_config(config), encoding="utf-8")
+    write_text(folder / CONFIG, dump_config(config))
     packages = {name: version(name) for name in _PACKAGES}
     write_json(folder / VERSIONS, {"version": 1, "packages": packages, "contents": contents or {}})
 
 
 def write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep a second job out of a folder. The lock ends with the process, however that ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another job is writing to {folder}") from None
+        except OSError:
+            pass  # some cluster file systems have no locks
+        yield
 
 
 def _differences(before: Any, now: Any, free: Set[str], key: str = "") -> Iterator[tuple[str, object, object]]:

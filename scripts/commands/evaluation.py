@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from rowcall.scripts.commands.options import Json, NewOut, Resume, new_folder, show
+from rowcall.scripts.commands.options import Json, NewOut, Resume, new_folder, read_config, show
 
 app = Typer()
 
@@ -13,30 +13,38 @@ app = Typer()
 @app.command("eval")
 def evaluate(
     models: Annotated[
-        list[str], Argument(metavar="MODEL... [KEY=VALUE]...", help="Checkpoints, models by name, or YAML files.")
-    ],
-    data: Annotated[Path, Option(help="The data set folder.")],
+        list[str] | None,
+        Argument(metavar="[MODEL]... [KEY=VALUE]...", help="Checkpoints, models by name, or YAML files."),
+    ] = None,
+    data: Annotated[Path | None, Option(help="The data set folder. By default, the config's.")] = None,
     config: Annotated[str | None, Option(help="Settings for all models. By default, the first checkpoint's.")] = None,
     out: NewOut = None,
     resume: Resume = False,
     as_json: Json = False,
 ) -> None:
-    """Score models on held-out tasks, and compare them with paired bootstrap intervals."""
+    """Score models on held-out tasks, and compare them with paired bootstrap intervals.
+
+    With no MODEL, compare the stages of the run that --config names.
+    """
     from rowcall.configs.errors import InputError
     from rowcall.rollout.evaluation.evaluate import evaluate
-    from rowcall.rollout.evaluation.players import resolve_players
+    from rowcall.rollout.evaluation.players import resolve_players, stages_of
     from rowcall.rollout.records import store
     from rowcall.scripts.report import print_report
 
-    if resume and out is None:
+    names = [word for word in models or () if "=" not in word or Path(word).exists()]
+    overrides = [*(word for word in models or () if word not in names), *([f"data={data}"] if data else ())]
+    if config and not names:
+        run = read_config(config, overrides)
+        players, out = stages_of(run), out or run.out / "eval"
+    elif resume and out is None:
         raise InputError("--resume needs --out, the folder of the evaluation to continue")
-    out = out or new_folder("eval")
-    names = [word for word in models if "=" not in word or Path(word).exists()]
-    overrides = [*(word for word in models if word not in names), f"data={data}", f"out={out}"]
-    players = resolve_players(names, config, overrides)
+    else:
+        out = out or new_folder("eval")
+        players = resolve_players(names, config, [*overrides, f"out={out}"])
     if not resume:
-        store.require_unused(out, "Pass --resume to continue it, or choose another --out.")
-    show(evaluate(players[names[0]], players, out), as_json, print_report)
+        store.require_unused(out, store.RESUME_OR_MOVE)
+    show(evaluate(next(iter(players.values())), players, out), as_json, print_report)
 
 
 @app.command()

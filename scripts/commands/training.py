@@ -1,6 +1,8 @@
 """The commands that play and train."""
 
-from typer import Typer
+from typing import Annotated
+
+from typer import Option, Typer
 
 from rowcall.scripts.commands.options import (
     Json,
@@ -24,26 +26,36 @@ def demo(overrides: Overrides = None, out: NewOut = None, as_json: Json = False)
     from rowcall.scripts.demo import print_demo, run_demo
 
     config, outcome = run_demo(out or new_folder("demo"), overrides or ())
-    item_f1 = {stage: summary.item_f1.mean for stage, summary in outcome.report.models.items()}
+    item_f1 = {stage: own.item_f1.mean for stage, own in outcome.report.models.items()} if outcome.report else {}
     show({"item_f1": item_f1, "export": outcome.export}, as_json, lambda _: print_demo(config, outcome))
 
 
 @app.command()
-def rollout(source: Source, overrides: Overrides = None, as_json: Json = False) -> None:
+def rollout(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Play episodes and store them."""
     config = read_config(source, overrides)
     from rowcall.rollout.collect import run_rollout
     from rowcall.scripts.report import print_summaries
 
-    summary = run_rollout(config)
+    summary = run_rollout(config, resume)
     title = f"{summary.episodes} episodes in {config.out / 'rollout'}"
     show(summary, as_json, lambda _: print_summaries({config.rollout.player: summary}, title))
 
 
 @app.command()
-def sft(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
+def sft(
+    source: Source,
+    overrides: Overrides = None,
+    resume: Resume = False,
+    prepare: Annotated[bool, Option("--prepare", help="Only collect the episodes. Train later with --resume.")] = False,
+    as_json: Json = False,
+) -> None:
     """Train an adapter on the best episodes of a teacher, or of the scripted demonstrator."""
     config = read_config(source, overrides)
+    if prepare:
+        from rowcall.train.lessons import prepare_sft
+
+        return show_path("episodes", prepare_sft(config, resume), as_json)
     with libraries_on_stderr():
         from rowcall.train.sft import run_sft
 
@@ -60,16 +72,3 @@ def grpo(source: Source, overrides: Overrides = None, resume: Resume = False, as
 
         adapter = run_grpo(config, resume)
     show_path("adapter", adapter, as_json)
-
-
-@app.command()
-def launch(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
-    """Run a whole recipe: SFT, GRPO, evaluation and export."""
-    config = read_config(source, overrides)
-    from rowcall.scripts.report import print_outcome
-
-    with libraries_on_stderr():
-        from rowcall.train.pipeline import run_pipeline
-
-        outcome = run_pipeline(config, resume)
-    show(outcome, as_json, print_outcome)

@@ -1,0 +1,14 @@
+# The full job on 8 x A100 80 GB. Each run is evaluated and exported.
+# Tasks, corpus and teacher are those of qwen3-4b, whose file has the commands that get them.
+data: data/wikitables
+out: runs/pipeline
+runs:
+  subagent:
+    extends: subagent-32b-sft
+  planner:
+    extends: planner-8b
+    partner: {adapter: subagent}
+  subagent-grpo:
+    extends: subagent-32b-grpo
+    model: {adapter: subagent}
+    partner: {adapter: planner}

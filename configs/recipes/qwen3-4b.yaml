@@ -1,0 +1,24 @@
+# Qwen3-4B in both roles, on 8 x A100 80 GB. The other GPU recipes extend this one.
+#
+# Tasks and corpus: Wikipedia tables, and the pages that they link to.
+#   git clone https://github.com/wenhuchen/WikiTables-WithLinks
+#   rowcall data import wikitables WikiTables-WithLinks --out data/wikitables
+# Teacher: Qwen3-32B, thinking, with the best of four episodes kept. `launch` downloads and serves it.
+#   pip install -e ".[vllm,deepspeed]"
+#   rowcall launch qwen3-4b
+data: data/wikitables
+out: runs/qwen3-4b
+hardware: {gpus: 8, gpu_gb: 80}
+model:
+  name: Qwen/Qwen3-4B
+  serve: {replicas: 4}
+teacher:
+  name: Qwen/Qwen3-32B
+  thinking: true
+  max_tokens: 4096
+  serve: {gpus: 2, replicas: 4}
+concurrency: 128
+lora: {rank: 32, alpha: 32}
+sft: {tasks: 2000, epochs: 2, episodes_per_step: 32, ranks: 8}
+grpo: {steps: 300, groups_per_step: 16, ranks: 4, keep_best: true, save_steps: 20, token_price: 0.001}
+eval: {tasks: 200, trials: 2}

@@ -1,0 +1,1 @@
+"""`rowcall launch`: starting a job's servers and ranks, and watching over them."""

@@ -1,0 +1,134 @@
+"""Checks of the machine, and of what a config names. They load no model and import no torch."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import PackageNotFoundError, requires, version
+
+from packaging.requirements import Requirement
+
+from rowcall.configs.errors import InputError, OutageError
+from rowcall.configs.pipeline import final_adapter
+from rowcall.configs.schema import Config, HardwareConfig, JudgeConfig, ModelConfig
+from rowcall.models.checkpoint import adapter_files
+from rowcall.models.client import EngineClient
+from rowcall.rollout.dataset import Dataset, index_corpus
+from rowcall.train.plan.phases import plan
+
+LEAST_DRIVER = 580  # the first for CUDA 13, which the pinned torch and vLLM are built with
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    ok: bool
+    detail: str
+
+
+def examine(runs: Sequence[Config]) -> list[Finding]:
+    findings = []
+    for subject, check in dict(_checks(runs)).items():
+        try:
+            findings.append(Finding(subject, True, check()))
+        except (InputError, OutageError) as error:
+            findings.append(Finding(subject, False, str(error)))
+    return findings
+
+
+def require_healthy(runs: Sequence[Config]) -> None:
+    if problems := [f"{finding.subject}: {finding.detail}" for finding in examine(runs) if not finding.ok]:
+        raise InputError("; ".join(problems))
+
+
+def _checks(runs: Sequence[Config]) -> Iterator[tuple[str, Callable[[], str]]]:
+    extras = {""} | {extra for config in runs for extra in _extras(config)}
+    for pinned in (Requirement(line) for line in requires("rowcall") or () if "==" in line.partition(";")[0]):
+        needed = [extra for extra in extras if not pinned.marker or pinned.marker.evaluate({"extra": extra})]
+        yield pinned.name, partial(_package, pinned, needed[0] if needed else None)
+    yield (
+        "GPUs",
+        partial(_gpus, max((run.hardware for run in runs), key=lambda own: own.gpus, default=HardwareConfig())),
+    )
+    coming = set()
+    for config in runs:
+        name = config.out.name
+        yield f"{name}: plan", partial(_fits, config)
+        yield f"{name}: data", partial(_data, config)
+        for key in ("model", "partner", "teacher", "judge"):
+            if (model := getattr(config, key)) and model.url:
+                yield f"{name}: {key}", partial(_endpoint, model)
+            if (adapter := getattr(model, "adapter", None)) and adapter not in coming:
+                yield f"{name}: {key}.adapter", lambda adapter=adapter: str(adapter_files(adapter)[1])  # type: ignore[misc]
+        coming.add(final_adapter(config))
+
+
+def _extras(config: Config) -> Iterator[str]:
+    models = (config.model, config.partner, config.teacher)
+    if config.hardware.gpus and any(model and not model.url for model in models):
+        yield "vllm"
+    if "sft" in config.stages and config.sft.sharding == "zero3":
+        yield "deepspeed"
+
+
+def _package(pinned: Requirement, needed_as: str | None) -> str:
+    try:
+        found = version(pinned.name)
+    except PackageNotFoundError:
+        found = None
+    if needed_as is not None and (found is None or found not in pinned.specifier):
+        extra = f"[{needed_as}]" if needed_as else ""
+        raise InputError(f'needs {pinned.specifier}, and has {found or "none"}. Run `pip install -e ".{extra}"`.')
+    return found or "not installed, and not needed here"
+
+
+def _gpus(hardware: HardwareConfig) -> str:
+    cards = _cards()
+    if not hardware.gpus:
+        return "; ".join(f"{name}, {size:.0f} GB, driver {driver}" for name, size, driver in cards) or "none"
+    if len(cards) < hardware.gpus:
+        raise InputError(f"hardware.gpus is {hardware.gpus}, but {len(cards)} can be seen")
+    name, size, driver = min(cards[: hardware.gpus], key=lambda card: card[1])
+    if size < 0.98 * hardware.gpu_gb:
+        raise InputError(f"hardware.gpu_gb is {hardware.gpu_gb:g}, but {name} has {size:.0f} GB")
+    if int(driver.partition(".")[0]) < LEAST_DRIVER and "compat" not in os.environ.get("LD_LIBRARY_PATH", ""):
+        raise InputError(f"CUDA 13 needs driver {LEAST_DRIVER}, or cuda-compat on LD_LIBRARY_PATH. This is {driver}.")
+    return f"{len(cards)} x {name}, driver {driver}"
+
+
+def _cards() -> list[tuple[str, float, str]]:
+    """The name, GB and driver of each GPU that this process may use."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not shutil.which("nvidia-smi") or visible == "":
+        return []
+    query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"]
+    answer = subprocess.run([*query, *(["--id", visible] if visible else ())], capture_output=True, text=True)
+    rows = [line.split(", ") for line in answer.stdout.splitlines()] if answer.returncode == 0 else []
+    return [(name, float(mebibytes) * 2**20 / 1e9, driver) for name, mebibytes, driver in rows if mebibytes.isdigit()]
+
+
+def _fits(config: Config) -> str:
+    return ", ".join(phase.name for phase in plan(config))
+
+
+def _data(config: Config) -> str:
+    dataset, splits = Dataset(config.data), {"train"} if {"sft", "grpo"} & set(config.stages) else set()
+    splits |= {config.eval.split} if "eval" in config.stages else set()
+    splits |= {"validation"} if "grpo" in config.stages and config.grpo.keep_best else set()
+    index_corpus(config.data)
+    return ", ".join(f"{len(dataset.split(split))} {split} tasks" for split in sorted(splits))  # type: ignore[arg-type]
+
+
+def _endpoint(model: ModelConfig | JudgeConfig) -> str:
+    async def ask() -> str:
+        async with EngineClient.for_model(model, retry_seconds=2) as client:
+            if isinstance(model, ModelConfig) and model.api == "tokens":
+                return f"{model.name} reads {await client.context(model.name, model.context)} tokens"
+            # Many chat endpoints list no models, so only a request shows that the name and the key are right.
+            await client.chat({"model": model.name, "messages": [{"role": "user", "content": "Reply with OK."}]})
+            return f"{model.name} answers"
+
+    return asyncio.run(ask())

@@ -1,0 +1,98 @@
+"""Taking runs through their phases."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.load import dump_config
+from rowcall.configs.schema import LAUNCH_KEY, Config
+from rowcall.models.durable import write_text
+from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.evaluation.evaluate import Report
+from rowcall.rollout.records import store
+from rowcall.rollout.records.jsonl import read_json
+from rowcall.scripts.launch.commands import Command, Commands
+from rowcall.scripts.launch.doctor import require_healthy
+from rowcall.scripts.launch.slurm import node_names
+from rowcall.scripts.launch.supervisor import Supervisor
+from rowcall.train.folder import StageFolder
+from rowcall.train.plan.phases import Phase, Server, plan
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    out: Path
+    report: Report | None
+    export: Path | None
+
+
+def launch(runs: Sequence[Config], resume: bool) -> list[Outcome]:
+    # Whatever can be refused is refused now, and not after days of training.
+    for config in runs:
+        plan(config)
+        node_names(config.hardware, dry_run=False)
+        for stage in () if resume else config.stages:
+            store.require_unused(config.out / stage, store.RESUME_OR_MOVE)
+    require_healthy(runs)
+    return [_launch(config) for config in runs]
+
+
+def dry_run(runs: Sequence[Config]) -> Iterator[tuple[str, list[str]]]:
+    """Each phase's name and commands."""
+    for config in runs:
+        for phase, servers, workers in _commands(config, plan(config), _next_logs(config), dry=True):
+            yield f"{config.out.name}: {phase.name}", [str(command) for command in (*servers, *workers)]
+
+
+def _launch(config: Config) -> Outcome:
+    with store.locked(config.out):
+        if phases := _left_to_do(config):
+            logs, key = _next_logs(config), secrets.token_urlsafe()
+            logs.mkdir(parents=True)
+            write_text(logs / store.CONFIG, dump_config(config))  # the user's file may be edited while the job runs
+            path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])  # for vllm
+            with Supervisor(logs, os.environ | {LAUNCH_KEY: key, "VLLM_API_KEY": key, "PATH": path}) as supervisor:
+                for phase, servers, workers in _commands(config, phases, logs, dry=False):
+                    print(f"{config.out.name}: {phase.name}, with logs in {logs}", file=sys.stderr)
+                    supervisor.serve(servers)
+                    supervisor.run(workers)
+    report = read_json(config.out / "eval" / store.REPORT, Report) if "eval" in config.stages else None
+    return Outcome(config.out, report, config.out / "export" if "export" in config.stages else None)
+
+
+def _commands(
+    config: Config, phases: Sequence[Phase], logs: Path, dry: bool
+) -> Iterator[tuple[Phase, list[Command], list[Command]]]:
+    commands = Commands(config.hardware, node_names(config.hardware, dry))
+    replicas: dict[Server, list[Command]] = {}
+    for phase in phases:
+        replicas = {server: replicas.get(server) or commands.replicas(server) for server in phase.servers}
+        served = {key: [replica.url for replica in replicas[server]] for server in replicas for key in server.plays}
+        servers = [replica for own in replicas.values() for replica in own]
+        yield phase, servers, commands.workers(phase, config, logs / store.CONFIG, served)
+
+
+def _left_to_do(config: Config) -> list[Phase]:
+    """The phases from the first unfinished one on. Finished ones must have had the same settings."""
+    dataset, phases, out = Dataset(config.data), plan(config), config.out
+
+    def finished(phase: Phase) -> bool:
+        if phase.name in ("sft", "grpo"):
+            return StageFolder(phase.name, config, dataset).finished()
+        results = {"teach": out / "sft" / store.EPISODES, "eval": out / "eval" / store.REPORT}
+        return results.get(phase.name, out / "export").exists()
+
+    left = next((phases[at:] for at, phase in enumerate(phases) if not finished(phase)), [])
+    for later in ("eval", "export") if any(phase.training for phase in left) else ():
+        if store.holds_results(out / later):
+            raise InputError(f"{out / later} is of the adapter as it is now. Move it away to train further.")
+    return [phase for phase in left if phase.name != "export" or not finished(phase)]
+
+
+def _next_logs(config: Config) -> Path:
+    return next(folder for number in count(1) if not (folder := config.out / "logs" / str(number)).exists())
