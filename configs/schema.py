@@ -20,6 +20,7 @@ from pydantic import (
 
 Split = Literal["train", "validation", "test"]
 Roles = Literal["planner", "subagent", "both"]
+System = Literal["table-as-search", "web2bigtable", "lean", "react", "multi-react"]
 StageName = Literal["sft", "grpo", "eval", "export"]
 LAUNCH_KEY = "ROWCALL_ENGINE_KEY"
 """Holds the key of the servers that `launch` starts."""
@@ -132,6 +133,24 @@ class Sampling(Section):
 
 
 class AgentsConfig(Section):
+    system: System = "table-as-search"
+    """Which agents play. `lean` is the table with the fewest tools and the shortest prompts, for very small models."""
+    board: bool | None = None
+    """A workboard that all read, with a slot for each agent. By default, on in `web2bigtable`."""
+    skills: bool | None = None
+    """The task router and the skill banks. By default, on in `web2bigtable`."""
+    second_round: bool | None = None
+    """A gap check, and a second round if over 10% is missing. By default, on in `web2bigtable`."""
+    attempts: PositiveInt | None = None
+    """How many times a failed sub-agent's task is sent out. By default, 3 in `web2bigtable` and otherwise 1."""
+    phrasings: NonNegativeInt = 3
+    """Searches that a `table-as-search` filler must try before it gives up on a cell."""
+    searches: PositiveInt = 256
+    """Searches that an episode's agents share."""
+    visits: PositiveInt = 256
+    """Page visits that they share."""
+    seconds: PositiveFloat = 3600
+    """After this long an episode submits its table as it is."""
     planner_turns: PositiveInt = 12
     """Turns the planner may take."""
     subagent_turns: PositiveInt = 8
@@ -148,6 +167,54 @@ class AgentsConfig(Section):
     """Characters shown of each hit."""
     page_chars: PositiveInt = 6000
     """Characters that `visit` and `read_table` return at once."""
+
+    def has(self, part: Literal["board", "skills", "second_round"]) -> bool:
+        chosen: bool | None = getattr(self, part)
+        return self.system == "web2bigtable" if chosen is None else chosen
+
+
+class SearchConfig(Section):
+    engine: Literal["corpus", "serper", "tavily", "brave", "searxng", "retriever"] = "corpus"
+    """`corpus` is the data set's own pages. `retriever` is a Search-R1 server."""
+    url: Url | None = None
+    """The service's address. SearXNG and a retriever need one."""
+    api_key_env: Variable | None = None
+    """The variable that holds its key. By default SERPER_API_KEY, TAVILY_API_KEY or BRAVE_API_KEY."""
+    per_second: PositiveFloat | None = None
+    """Searches a second, over all of this user's processes. By default, what the service's cheapest plan allows."""
+    pages: Literal["direct", "jina"] = "direct"
+    """How web pages are fetched."""
+    jina_url: Url = "https://r.jina.ai"
+    """The Jina reader's address. Its key, if any, is read from JINA_API_KEY."""
+    jina_per_second: PositiveFloat = 0.3
+    """Pages a second through Jina."""
+    retry_seconds: PositiveFloat = 120
+    """How long a failing service is retried."""
+    blocked: Annotated[tuple[str, ...], Listed] = ("huggingface.co/datasets",)
+    """Agents never see an address that contains one of these. Benchmarks' answers are published there."""
+    cache: AbsolutePath | None = None
+    """The SQLite file that records every search and page. By default, `search.sqlite` in `out`."""
+    replay: bool = False
+    """Answer only from that record, with no network and no key."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.engine in ("searxng", "retriever") and not self.url:
+            raise ValueError(f"{self.engine} needs a url")
+        return self
+
+
+class SkillsConfig(Section):
+    bank: AbsolutePath | None = None
+    """A folder with `planner/NAME/SKILL.md` and `worker/NAME/SKILL.md`. By default, the skills that Rowcall ships."""
+    embedder: str | None = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    """Finds skills by meaning, beside BM25. It is loaded only when an agent asks for a skill by no known name."""
+    reranker: str | None = None
+    """A cross-encoder that picks among the skills found."""
+    rounds: PositiveInt = 5
+    """Rounds of `skills learn`."""
+    tasks: PositiveInt = 4
+    """Training tasks in each round."""
 
 
 class LoraConfig(Section):
@@ -228,6 +295,8 @@ class GrpoConfig(TrainConfig):
     """λ: what 1,000 tokens cost an episode, in Item-F1."""
     credit: Literal["cell", "shared"] = "cell"
     """`cell` pays a sub-agent for what its writes added to Item-F1. `shared` pays every agent the episode's return."""
+    reuse: bool = True
+    """Sample a frozen partner's turn once for a group's episodes that put it in the same state."""
     fork_share: float = Field(default=0.0, ge=0, le=1)
     """The share of search-or-stop turns that are forked, and paid by the search gain Δ(x)."""
     forks: int = Field(default=3, ge=2)
@@ -303,6 +372,8 @@ class Config(Section):
     """What `launch` runs."""
     hardware: HardwareConfig = HardwareConfig()
     agents: AgentsConfig = AgentsConfig()
+    search: SearchConfig = SearchConfig()
+    skills: SkillsConfig = SkillsConfig()
     sampling: Sampling = Sampling()
     lora: LoraConfig = LoraConfig()
     rollout: RolloutConfig = RolloutConfig()

@@ -56,7 +56,7 @@ class ChatFormat:
 
     def system_prompt(self, instructions: str, tools: Sequence[ToolSchema]) -> str:
         """The system message. It lists the tools itself where the template cannot."""
-        if self.native_tools:
+        if self.native_tools or not tools:
             return instructions
         listing = "\n".join(map(_signature, tools))
         return f"{instructions}\nTools:\n{listing}\n{_HOW_TO_CALL}"

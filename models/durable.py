@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-_DISK_FULL = ("No space left on device", "Disk quota exceeded", "File too large", "PytorchStreamWriter failed")
+_DISK_FULL = ("No space left on device", "Disk quota exceeded", "File too large", "inline_container.cc")  # torch's
 
 
 @contextmanager

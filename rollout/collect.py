@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rowcall.configs.errors import OutageError
@@ -28,7 +29,7 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
     trials = every_trial(dataset.split(plan.split, plan.tasks), plan.trials)
     if plan.player == "demonstrator":
         store.describe_stage(folder, config)
-        episodes = play_scripted(Demonstrator.team, trials, dataset, config, plan.player)
+        episodes = play_scripted(partial(Demonstrator.team, limits=config.agents), trials, dataset, config, plan.player)
         write_jsonl(folder / store.EPISODES, episodes)
         return episodes
     if plan.player == "teacher":
@@ -52,7 +53,8 @@ def play_journaled(
     journal = Journal(folder / store.EPISODES, Episode)
     done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
     if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
-        dataset.corpus  # noqa: B018 - a missing corpus is refused before a model loads
+        if config.search.engine == "corpus":
+            dataset.corpus  # noqa: B018 - a missing one is refused before a model loads
         with_models(
             serve_players(config, engines),
             dataset,

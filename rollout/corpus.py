@@ -53,26 +53,32 @@ def terms(text: str) -> list[str]:
     return _ANALYZER.analyze(text)
 
 
-def build_index(pages: Iterable[Page], folder: Path) -> None:
+def build_index(pages: Iterable[Page], folder: Path | None = None) -> tantivy.Index:
+    """Without a folder, it is kept in memory."""
     schema = tantivy.SchemaBuilder()
     schema.add_text_field("address", stored=True, tokenizer_name="raw", index_option="basic")
     for field in ("title", "text"):
         schema.add_text_field(field, stored=True, tokenizer_name="rowcall", index_option="freq")
-    index = tantivy.Index(schema.build(), path=str(folder))
+    index = tantivy.Index(schema.build(), path=str(folder) if folder else None)
     index.register_tokenizer("rowcall", _ANALYZER)
     writer = index.writer(num_threads=1)  # one thread keeps the pages in order, and so breaks ties the same way
     for page in pages:
         writer.add_document(tantivy.Document(address=page.address, title=page.title, text=page.text))
     writer.commit()
     writer.wait_merging_threads()
+    index.reload()
+    return index
 
 
 class Corpus:
-    def __init__(self, index_folder: Path) -> None:
-        index = tantivy.Index.open(str(index_folder))
-        self._schema, self._searcher = index.schema, index.searcher()
-        if not self._searcher.num_docs:
-            raise InputError(f"the corpus of {index_folder.parents[1]} has no pages")
+    def __init__(self, index: Path | tantivy.Index) -> None:
+        opened = tantivy.Index.open(str(index)) if isinstance(index, Path) else index
+        self._schema, self._searcher = opened.schema, opened.searcher()
+        if isinstance(index, Path) and not self._searcher.num_docs:
+            raise InputError(f"the corpus of {index.parents[1]} has no pages")
+
+    def __len__(self) -> int:
+        return self._searcher.num_docs
 
     def search(self, query: str, limit: int) -> list[Hit]:
         # Built term by term, so that nothing in a query is read as query syntax.

@@ -36,7 +36,8 @@ class Counterfactuals:
         episode, touched = self._episode, self._touched[agent.id]
         gone = {agent.id, *(filler.id for filler in _sent_because_of(episode, agent))}
         writes = list(chain.from_iterable(self._writes[row] for row in sorted(touched)))
-        redone = TableLog(episode.key, episode.columns, (write for write in writes if write.agent not in gone))
+        kept = (write for write in writes if write.agent not in gone)
+        redone = TableLog(episode.key, episode.columns, kept, episode.constraints)
         for write in writes:
             first = (
                 write.agent == agent.id and write.offer and (identity(write.row), write.column) not in self._assigned
@@ -44,13 +45,18 @@ class Counterfactuals:
             if first and redone.cells(write.row) is not None:
                 redone.append(write)
         untouched = (row for name, row in self._rows.items() if name not in touched)
-        return Table(episode.columns, (*untouched, *redone.snapshot().rows))
+        table = redone.snapshot()
+        return Table(table.columns, (*untouched, *table.rows))
 
 
 async def assign_credit(episode: Episode, subagents: Sequence[Agent], task: Task, grader: Grader) -> None:
+    """Where the lead's own words are scored, no write can be taken out of them, so each is credited with the whole."""
     assert episode.score is not None
     tables = Counterfactuals(episode)
     for agent in subagents:
+        if task.answers or not episode.columns:
+            agent.credit = episode.score.item_f1
+            continue
         without = await grader.score(task, tables.without(agent), episode.answer)
         agent.credit = episode.score.item_f1 - without.item_f1
 
@@ -90,7 +96,7 @@ def _sent_because_of(episode: Episode, agent: Agent) -> list[Agent]:
 
 def _job(agent: Agent) -> Job:
     assignment = agent.assignment
-    if agent.role is Role.FINDER:
+    if agent.role is not Role.FILLER:
         return Job(agent.role, normalise(assignment.task), size=1)
     cells = identity(assignment.row), frozenset(map(normalise, assignment.columns))
     return Job(agent.role, cells, size=len(assignment.columns))

@@ -2,9 +2,11 @@
 
 import hashlib
 import shutil
+import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -12,6 +14,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Split
 from rowcall.models.checkpoint import fingerprint
 from rowcall.rollout.corpus import Corpus, Page, build_index
+from rowcall.rollout.documents import read_documents
 from rowcall.rollout.records.jsonl import read_jsonl, write_jsonl
 from rowcall.rollout.tasks import Task
 
@@ -29,14 +32,14 @@ class Dataset:
         _require_distinct(tasks, str(folder / TASKS))
 
     @classmethod
-    def write(cls, folder: Path, tasks: Sequence[Task], pages: Sequence[Page]) -> "Dataset":
+    def write(cls, folder: Path, tasks: Sequence[Task], pages: Iterable[Page]) -> "Dataset":
         if (folder / TASKS).exists() or (folder / CORPUS).exists():
             raise InputError(f"{folder} already holds a data set. Choose another folder.")
         _require_distinct(tasks, "the source")
-        if pages:
-            write_jsonl(folder / CORPUS, pages)
+        if first := next(pages := iter(pages), None):
+            write_jsonl(folder / CORPUS, chain([first], pages))
         write_jsonl(folder / TASKS, tasks)
-        if pages:
+        if first:
             index_corpus(folder)
         return cls(folder)
 
@@ -52,6 +55,9 @@ class Dataset:
             seen[self.families[task.id]] += 1
         return sorted(tasks, key=lambda task: rounds[task.id])[:limit]
 
+    def passages(self) -> int:
+        return len(self.corpus) if (self.folder / CORPUS).is_file() else 0
+
     @cached_property
     def families(self) -> dict[str, str]:
         return {task.id: task.family or task.id for task in self.tasks.values()}
@@ -59,6 +65,17 @@ class Dataset:
     @cached_property
     def corpus(self) -> Corpus:
         return Corpus(index_corpus(self.folder))
+
+
+def open_corpus(folder: Path, scratch: Path) -> Corpus:
+    """A data set's pages, or a folder of documents, which is indexed in `scratch` and itself left untouched."""
+    if not (folder / CORPUS).is_file():
+        skipped = Counter[str]()
+        write_jsonl(scratch / CORPUS, read_documents(folder, skipped))
+        for reason, count in (+skipped).items():
+            print(f"Left out {count:,} {reason}", file=sys.stderr)
+        folder = scratch
+    return Corpus(index_corpus(folder))
 
 
 def index_corpus(folder: Path) -> Path:

@@ -1,12 +1,13 @@
 """The record of one attempt at a task. Training, SFT data and evaluation all read this one format."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
 from rowcall.configs.schema import Roles
 from rowcall.models.calls import Reply
+from rowcall.rewards.markdown import table_in
 from rowcall.rewards.score import Score
 from rowcall.rewards.table import Table
 from rowcall.rollout.table import Key, TableLog, Write
@@ -17,17 +18,31 @@ class Role(StrEnum):
     FINDER = "finder"
     FILLER = "filler"
     SOLVER = "solver"
+    DELEGATOR = "delegator"
+    HELPER = "helper"
+    AUTHOR = "author"
+    """Writes skills between episodes."""
 
     @property
     def leads(self) -> bool:
         """Whether the role is given the question. The planner's model plays those that are."""
-        return self in (Role.PLANNER, Role.SOLVER)
+        return self in (Role.PLANNER, Role.SOLVER, Role.DELEGATOR)
 
     def among(self, roles: Roles) -> bool:
         return roles in ("both", "planner" if self.leads else "subagent")
 
 
-TABLE_ROLES = (Role.PLANNER, Role.FINDER, Role.FILLER)
+class Trait(StrEnum):
+    """What a system adds to a role's plainest prompt and tools."""
+
+    SCHEMA = "schema"
+    """Constraints, strategies, the tools that filter and correct the table, and a direct answer."""
+    STRICT = "strict"
+    """Table-as-Search's rules on when an agent may stop."""
+    TABLES = "tables"
+    """It types its table out, for want of a shared one."""
+    BOARD = "board"
+    SKILLS = "skills"
 
 
 class Move(StrEnum):
@@ -40,6 +55,7 @@ class Stop(StrEnum):
     TURNS = "turns"
     CONTEXT = "context"
     OUTAGE = "outage"
+    TIME = "time"
     TOLD = "told"
     """A gate or a THINK fork stopped it."""
     FROZEN = "frozen"
@@ -72,6 +88,8 @@ class Turn:
     results: list[Result] = field(default_factory=list)
     forced: bool = False
     """Its call was chosen for it, so it is never trained on."""
+    reused: bool = False
+    """A sibling episode sampled it, from the same frozen player in the same state."""
     began: int = 0
     replied: int = 0
     """With `began`, its place among all the episode's turns."""
@@ -93,6 +111,15 @@ class Assignment:
     task: str = ""
     row: Key = ()
     columns: tuple[str, ...] = ()
+    strategy: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Recap:
+    """From this turn on, the agent read this text in place of its earlier turns."""
+
+    turn: int
+    text: str
 
 
 @dataclass(slots=True)
@@ -105,16 +132,38 @@ class Agent:
     stop: Stop | None = None
     credit: float | None = None
     """The final Item-F1 less that without this sub-agent's writes, where training has asked for it."""
+    advantage: float | None = None
+    """What GRPO paid its turns, apart from those that were forked."""
     gate_tokens: int = 0
     """What a gate spent on deciding for it."""
+    traits: tuple[Trait, ...] = ()
+    briefing: str = ""
+    """What it read before its prompt: the skills on offer."""
+    recaps: list[Recap] = field(default_factory=list)
+
+    @property
+    def opening(self) -> str:
+        return f"{self.briefing}\n\n{self.prompt}" if self.briefing else self.prompt
+
+    def conversations(self) -> Iterator[tuple[int, "Agent"]]:
+        """Each recap starts a new sequence of tokens. These are those, with their first turns' numbers."""
+        starts = [Recap(0, ""), *self.recaps]
+        for recap, end in zip(starts, [*(recap.turn for recap in self.recaps), None], strict=True):
+            prompt = f"{self.prompt}\n\n{recap.text}" if recap.text else self.prompt
+            yield recap.turn, replace(self, prompt=prompt, turns=self.turns[recap.turn : end], recaps=[])
+
+    def latest(self) -> "Agent":
+        """The conversation that the next turn continues."""
+        return [*self.conversations()][-1][1] if self.recaps else self
 
     @property
     def tokens(self) -> int:
         return sum(turn.tokens for turn in self.turns) + self.gate_tokens
 
     def move(self, turn: Turn) -> Move:
-        """The planner searches by using any tool, and the others by reading."""
-        reads = any(self.role is Role.PLANNER or call.name in ("search", "visit") for call in turn.reply.calls)
+        """The planner searches by using any tool but `answer`, and the others by reading or delegating."""
+        names = {call.name for call in turn.reply.calls}
+        reads = names - {"answer"} if self.role is Role.PLANNER else names & {"search", "visit", "delegate"}
         return Move.SEARCH if reads else Move.STOP
 
     def chooses(self, turn: int) -> bool:
@@ -122,7 +171,7 @@ class Agent:
         return turn == 0 or self.move(self.turns[turn - 1]) is Move.SEARCH
 
     def ids(self) -> list[int]:
-        """The whole conversation, exactly as the engine read and sampled it."""
+        """One conversation, exactly as the engine read and sampled it."""
         ids = []
         for turn in self.turns:
             ids += turn.prompt_ids
@@ -147,13 +196,16 @@ class Episode:
     seconds: float = 0.0
     canary: str = ""
     """Its task's."""
+    constraints: tuple[str, ...] = ()
     version: Literal[1] = 1
 
     def log(self) -> TableLog:
-        return TableLog(self.key, self.columns, self.writes)
+        return TableLog(self.key, self.columns, self.writes, self.constraints)
 
     def table(self) -> Table:
-        return self.log().snapshot()
+        """What is submitted: the shared table, or else the one that an agent which may answer has typed out."""
+        types_it = not self.columns and {Trait.TABLES, Trait.SCHEMA} & set(self.agents[0].traits)
+        return table_in(self.answer, last=True) if types_it else self.log().snapshot()
 
     def turns(self) -> Iterator[Turn]:
         return (turn for agent in self.agents for turn in agent.turns)
@@ -164,7 +216,7 @@ class Episode:
 
     @property
     def sampled_tokens(self) -> int:
-        return sum(len(turn.sampled_ids) for turn in self.turns())
+        return sum(len(turn.sampled_ids) for turn in self.turns() if not turn.reused)
 
     @property
     def searches(self) -> int:

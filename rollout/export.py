@@ -6,23 +6,23 @@ from typing import Any
 from rowcall.configs.errors import InputError, first_line
 from rowcall.configs.load import load_config
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, fingerprint, read_manifest
-from rowcall.models.export.package import Brief, Form, write_export
+from rowcall.models.export.package import SKILLS, Brief, Form, write_export
+from rowcall.rollout.agents.kits import kit_for, traits_of
 from rowcall.rollout.agents.subagent import subagent_prompt
-from rowcall.rollout.agents.tools import KITS
-from rowcall.rollout.episode import Assignment, Role
+from rowcall.rollout.episode import Agent, Assignment, Role, Trait
 from rowcall.rollout.evaluation.evaluate import Report, player_folder
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import read_json
+from rowcall.rollout.skills.bank import Banks, load_banks, write_banks
+from rowcall.rollout.table import TableLog
 
 # Made up for the purpose, so that no training data leaves with the export.
 _QUESTION = 'Make a table of "Airports in Lisbon, PT" with the columns Airport | City | IATA.'
-_EXAMPLES = {
-    Role.PLANNER: _QUESTION,
-    Role.SOLVER: "What is the IATA code of the airport in Cascais?",
-    Role.FINDER: subagent_prompt(_QUESTION, ("Airport",), Assignment(task="Airports in Lisbon, PT")),
-    Role.FILLER: subagent_prompt(
-        _QUESTION, ("Airport",), Assignment(row=("Cascais Airport",), columns=("City", "IATA"))
-    ),
+_TABLE = TableLog(["Airport"], ["Airport", "City", "IATA"])
+_ASSIGNMENTS = {
+    Role.FINDER: Assignment(task="Airports in Lisbon, PT"),
+    Role.FILLER: Assignment(row=("Cascais Airport",), columns=("City", "IATA")),
+    Role.HELPER: Assignment(task="Find the IATA code of Cascais Airport."),
 }
 
 
@@ -35,18 +35,29 @@ def export(
     manifest = read_manifest(checkpoint)
     if push and Path(manifest.config.model.name).is_absolute():
         raise InputError(f"the base model is the folder {manifest.config.model.name}, which the Hub cannot refer to")
-    briefs = {
-        str(role): Brief(kit.instructions, kit.schemas, _EXAMPLES[role])
-        for role, kit in KITS.items()
-        if role in manifest.played and role.among(manifest.config.roles)
-    }
+    config = manifest.config
+    banks = load_banks(config.skills) if config.agents.has("skills") else None
+    roles = [role for role in Role if role in manifest.played and role.among(config.roles)]
+    briefs = {str(role): _brief(role, traits_of(config.agents), banks) for role in roles}
     scores = _scores(checkpoint, report or checkpoint.parents[1] / "eval")
     if report and not scores:
         raise InputError(f"{report} holds no finished evaluation of {checkpoint}")
     write_export(checkpoint, out, briefs, form, scores or "It had not been evaluated when it was exported.")
+    if banks:
+        write_banks(out / SKILLS, banks)
     if push:
         _upload(out, push)
     return out.resolve()
+
+
+def _brief(role: Role, traits: tuple[Trait, ...], banks: Banks | None) -> Brief:
+    question = "What is the IATA code of the airport in Cascais?" if role is Role.SOLVER else _QUESTION
+    prompt = subagent_prompt(question, _TABLE, _ASSIGNMENTS[role]) if role in _ASSIGNMENTS else question
+    example, kit = (
+        Agent(0, role, prompt, briefing=banks.for_role(role).router() if banks else ""),
+        kit_for(role, traits),
+    )
+    return Brief(kit.instructions, kit.schemas, example.opening)
 
 
 def _scores(checkpoint: Path, folder: Path) -> str | None:

@@ -5,22 +5,23 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from random import getrandbits
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import ModelConfig
+from rowcall.configs.load import build_config
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
-from rowcall.models.export.package import AGENTS, Agents
+from rowcall.models.export.package import AGENTS, SKILLS, Agents
 from rowcall.rewards.values.text import normalise
 from rowcall.rollout.agents.crew import Crew, Team
-from rowcall.rollout.agents.reader import Reader
-from rowcall.rollout.corpus import Corpus
-from rowcall.rollout.dataset import index_corpus
-from rowcall.rollout.episode import Agent, Assignment, Episode, Role
+from rowcall.rollout.agents.kits import traits_of
+from rowcall.rollout.agents.reader import Reader, open_reader
+from rowcall.rollout.dataset import open_corpus
+from rowcall.rollout.episode import Agent, Assignment, Episode, Role, Trait
 from rowcall.rollout.policies.tokens import TokenPolicy
-from rowcall.rollout.records.jsonl import parse_record, read_json
+from rowcall.rollout.records.jsonl import read_json
 from rowcall.rollout.table import Write, identity
 
 
@@ -40,7 +41,8 @@ class Subagents:
         """Find rows for the table that a question asks for. `key` is the columns that name a row, and `task` says
         which rows to look for."""
         rows: dict[object, dict[str, Cell]] = {}
-        for write in await self._send(Role.FINDER, question, key, (), Assignment(task=task)):
+        strategy = "list" if Trait.SCHEMA in traits_of(self._reader.limits) else ""
+        for write in await self._send(Role.FINDER, question, key, (), Assignment(task=task, strategy=strategy)):
             rows.setdefault(identity(write.row), {})[write.column] = Cell(write.value, write.source)
         return list(rows.values())
 
@@ -69,15 +71,16 @@ class Subagents:
 @asynccontextmanager
 async def open_export(
     export: str | Path,
-    corpus: str | Path,
+    corpus: str | Path | None = None,
     url: str | None = None,
     model: str | None = None,
     api_key_env: str | None = None,
+    search: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[Subagents]:
-    """`corpus` is a folder with a `corpus.jsonl`. `url` is a vLLM server, and `model` its name for the export.
+    """`corpus` is a data set or a folder of documents. For the web, pass `search` settings in its place.
 
-    Without `model`, the server must have a merged export under its path, or an adapter's base, which is then sent the
-    adapter. Without `url`, the embedded engine is started.
+    `url` is a vLLM server, and `model` its name for the export. Without `model`, the server must have a merged export
+    under its path, or an adapter's base, which is then sent the adapter. Without `url`, the embedded engine is started.
     """
     folder = Path(export).resolve()
     if not (folder / AGENTS).is_file():
@@ -85,10 +88,21 @@ async def open_export(
     agents = read_json(folder / AGENTS, Agents)
     if Role.FILLER not in agents.roles:
         raise InputError(f"{export} was trained as {' and '.join(agents.roles)}, and not as a sub-agent")
-    reader, adapter = Reader(Corpus(index_corpus(Path(corpus))), agents.limits), folder / "adapter_config.json"
+    adapter = folder / "adapter_config.json"
     base = read_json(adapter, dict[str, Any])["base_model_name_or_path"] if adapter.exists() else str(folder)
     async with AsyncExitStack() as stack:
-        server = parse_record({"name": base, "url": url, "api_key_env": api_key_env}, ModelConfig, "the server")
+        settings = {
+            "model": {"name": base, "url": url, "api_key_env": api_key_env},
+            "agents": agents.limits,
+            "search": search or {},
+            "skills": {"bank": folder / SKILLS if agents.limits.has("skills") else None},
+        }
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        config = build_config({"data": scratch, "out": scratch, **settings}, (), "open_export")
+        if (corpus is None) == (config.search.engine == "corpus"):
+            raise InputError("give either a corpus, or a search engine for the web")
+        reader = await stack.enter_async_context(open_reader(config, lambda: open_corpus(Path(corpus or ""), scratch)))
+        server = config.model
         client = await stack.enter_async_context(EngineClient.for_model(stack.enter_context(Engines()).serve(server)))
         name = model or server.name
         context = await client.context(name, agents.context)

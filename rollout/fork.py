@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rowcall.rollout.agents.crew import Guide, Team
-from rowcall.rollout.agents.planner import new_table
-from rowcall.rollout.agents.tools import CreateTable
+from rowcall.rollout.agents.curation import new_table
+from rowcall.rollout.agents.tools import CreateTable, CreateTableWithConstraints
 from rowcall.rollout.episode import Agent, Episode, Move, Role, Stop
 from rowcall.rollout.play import Arena, carry_on
 from rowcall.rollout.table import TableLog
@@ -34,7 +34,16 @@ class State:
         agents[self.agent].stop = None
         writes = [write for write in episode.writes if write.turn < taken[write.agent]]
         table = _table_defined_by(episode.agents[0], taken[0])
-        return Episode(episode.task_id, episode.trial, agents, table.key, table.columns, writes, canary=episode.canary)
+        schema = table.key, table.columns
+        return Episode(
+            episode.task_id,
+            episode.trial,
+            agents,
+            *schema,
+            writes,
+            canary=episode.canary,
+            constraints=table.constraints,
+        )
 
     async def fork(self, task: Task, team: Team, arena: Arena, seed: int) -> Episode:
         return await carry_on(self.rewind(), self.agent, task, team, arena, seed)
@@ -53,16 +62,19 @@ class State:
         return guide
 
 
-def choices(episode: Episode) -> Iterator[State]:
-    """The states in which an agent chose between searching and stopping."""
-    for agent in episode.agents:
+def choices(episode: Episode, task: Task) -> Iterator[State]:
+    """The states in which an agent chose between searching and stopping.
+
+    A sub-agent's forks leave the lead frozen, so they have a score only where the shared table is what is scored.
+    """
+    for agent in episode.agents if episode.columns and not task.answers else episode.agents[:1]:
         yield from (State(episode, agent.id, turn) for turn in range(len(agent.turns)) if agent.chooses(turn))
 
 
 def _first_turns(agent: Agent, count: int) -> Agent:
     turns = [replace(turn, results=list(turn.results)) for turn in agent.turns[:count]]
     stop = agent.stop if count == len(agent.turns) else Stop.FROZEN
-    return replace(agent, turns=turns, stop=stop, credit=None)
+    return replace(agent, turns=turns, stop=stop, credit=None, recaps=[r for r in agent.recaps if r.turn <= count])
 
 
 def _table_defined_by(lead: Agent, turns: int) -> TableLog:
@@ -71,5 +83,5 @@ def _table_defined_by(lead: Agent, turns: int) -> TableLog:
     for turn in lead.turns[:turns] if lead.role is Role.PLANNER else ():
         for call, result in zip(turn.reply.calls, turn.results, strict=False):
             if call.name == CreateTable.name() and not result.error:
-                table = new_table(CreateTable.model_validate_json(call.arguments))
+                table = new_table(CreateTableWithConstraints.model_validate_json(call.arguments))
     return table

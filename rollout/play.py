@@ -1,5 +1,6 @@
 """Playing an episode: from its question, or from where its record ends."""
 
+import asyncio
 import time
 from dataclasses import dataclass, field
 from random import Random
@@ -7,13 +8,15 @@ from random import Random
 from rowcall.configs.errors import OutageError
 from rowcall.models.client import on_one_replica
 from rowcall.rewards.answers import answer_in
-from rowcall.rollout.agents.crew import Crew, Team
+from rowcall.rollout.agents.crew import Crew, Team, new_agent
+from rowcall.rollout.agents.kits import roles_of
 from rowcall.rollout.agents.planner import PlannerDesk
+from rowcall.rollout.agents.react import ReactDesk
 from rowcall.rollout.agents.reader import Reader
-from rowcall.rollout.agents.solver import SolverDesk
 from rowcall.rollout.agents.tools import FillCells
-from rowcall.rollout.episode import Agent, Episode, Role, Stop
+from rowcall.rollout.episode import Agent, Episode, Result, Role, Stop
 from rowcall.rollout.scoring.grading import Grader
+from rowcall.rollout.table import TableLog
 from rowcall.rollout.tasks import Task
 
 
@@ -26,35 +29,45 @@ class Arena:
 
 
 async def play(task: Task, trial: int, team: Team, arena: Arena, seed: int) -> Episode:
-    lead = Agent(0, Role.SOLVER if task.answers else Role.PLANNER, task.question)
+    lead = new_agent(0, roles_of(arena.reader.limits, deep=bool(task.answers))[0], task.question, arena.reader)
     return await carry_on(Episode(task.id, trial, [lead], canary=task.canary), 0, task, team, arena, seed)
 
 
 async def carry_on(episode: Episode, agent_id: int, task: Task, team: Team, arena: Arena, seed: int) -> Episode:
     """Let one agent go on from where its record ends, and score the outcome."""
-    started = time.monotonic()
     crew = Crew(episode, team, arena.reader, Random(f"{seed} {task.id} {episode.trial}").getrandbits(60))
     try:
-        with on_one_replica():
-            episode.answer = await _run(crew, episode.agents[agent_id])
-        episode.score = await arena.grader.score(task, crew.table.snapshot(), episode.answer)
+        await conduct(episode, crew, agent_id)
+        episode.score = await arena.grader.score(task, episode.table(), episode.answer)
     except OutageError as error:
         episode.outage = str(error)
-        for agent in episode.agents:
-            agent.stop = agent.stop or Stop.OUTAGE
-    episode.key, episode.columns, episode.writes = crew.table.key, crew.table.columns, crew.table.writes
-    episode.seconds = time.monotonic() - started
+        _cut_off(episode, Stop.OUTAGE)
     return episode
+
+
+async def conduct(episode: Episode, crew: Crew, agent_id: int = 0) -> None:
+    """Run an agent until it ends or the time is up, and put the table and the answer on record."""
+    started, limit = time.monotonic(), asyncio.timeout(crew.limits.seconds)
+    try:
+        with on_one_replica():
+            async with limit:
+                episode.answer = await _run(crew, episode.agents[agent_id])
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        _cut_off(episode, Stop.TIME)
+    finally:
+        table = crew.table
+        episode.key, episode.columns, episode.constraints = table.key, table.columns, table.constraints
+        episode.writes, episode.seconds = table.writes, time.monotonic() - started
+    episode.answer = episode.answer or _best_candidate(table)
 
 
 async def _run(crew: Crew, agent: Agent) -> str:
     """Returns what a lead agent answered, or said last."""
-    if agent.role is Role.SOLVER:
-        await crew.run(agent, desk := SolverDesk(crew.reader))
-        return desk.answer or _last_words(agent)
-    if agent.role is Role.PLANNER:
-        await crew.run(agent, PlannerDesk(crew))
-        return _last_words(agent)
+    if agent.role.leads:
+        await crew.run(agent, desk := PlannerDesk(crew) if agent.role is Role.PLANNER else ReactDesk(crew))
+        return desk.answer or (answer_in(agent.turns[-1].reply.content) if agent.stop is Stop.DONE else "")
     await crew.send(agent)
     # A finder's rows are worth what fillers will make of them, and the frozen planner cannot send any.
     if rows := [list(row) for row, finders in crew.table.finders().items() if finders == {agent.id}]:
@@ -62,5 +75,14 @@ async def _run(crew: Crew, agent: Agent) -> str:
     return ""
 
 
-def _last_words(agent: Agent) -> str:
-    return answer_in(agent.turns[-1].reply.content) if agent.stop is Stop.DONE else ""
+def _best_candidate(table: TableLog) -> str:
+    return (
+        " ".join(max(table.rows(dropped_too=True), key=table.constraints_met, default=())) if table.constraints else ""
+    )
+
+
+def _cut_off(episode: Episode, stop: Stop) -> None:
+    for agent in episode.agents:
+        if agent.stop is None and agent.turns and not agent.turns[-1].results:
+            agent.turns[-1].results = [Result(f"Stopped: {stop}.") for _ in agent.turns[-1].reply.calls]
+        agent.stop = agent.stop or stop

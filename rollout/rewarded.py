@@ -1,6 +1,6 @@
 """An episode played for GRPO: with its sub-agents' credit, and some of its turns forked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from rowcall.configs.errors import OutageError
@@ -12,6 +12,7 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.fork import choices
 from rowcall.rollout.gain.reward import ForkedTurn, fork_turn
 from rowcall.rollout.play import Arena, play
+from rowcall.rollout.policies.reuse import GroupTurns, Reusing
 from rowcall.rollout.tasks import Task
 
 
@@ -26,13 +27,26 @@ class Rewarded:
 
 
 async def play_rewarded(
-    task: Task, trial: int, team: Team, arena: Arena, grpo: GrpoConfig, roles: Roles, seed: int
+    task: Task,
+    trial: int,
+    team: Team,
+    arena: Arena,
+    grpo: GrpoConfig,
+    roles: Roles,
+    seed: int,
+    group: GroupTurns | None = None,
 ) -> Rewarded:
-    episode = await play(task, trial, team, arena, seed)
+    """Forks never reuse the `group`'s turns, because their repeats have to be independent."""
+    sharing = team
+    if grpo.reuse and group is not None and roles == "planner":
+        sharing = replace(team, subagent=Reusing(team.subagent, group))
+    elif grpo.reuse and group is not None and roles == "subagent":
+        sharing = replace(team, planner=Reusing(team.planner, group))
+    episode = await play(task, trial, sharing, arena, seed)
     if episode.outage:
         return Rewarded(episode)
     rng = Random(f"forks {seed} {trial}")
-    trained = [state for state in choices(episode) if episode.agents[state.agent].role.among(roles)]
+    trained = [state for state in choices(episode, task) if episode.agents[state.agent].role.among(roles)]
     states = [state for state in trained if rng.random() < grpo.fork_share]
     try:
         if roles != "planner":

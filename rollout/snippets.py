@@ -1,10 +1,12 @@
-"""The part of a page that a search result shows."""
+"""The part of a page, or of a long list, that an agent is shown."""
 
 import re
+from collections.abc import Sequence
 
 from rowcall.rollout.corpus import Page, terms
 
 CUT = " …"
+_LEAST_FRAGMENT = 12
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
 
@@ -19,9 +21,9 @@ def snippet(page: Page, query: str, chars: int) -> str:
     ranking = (
         sorted(best_first, key=lambda at: -len(wanted.intersection(terms(sentences[at])))) if wanted else best_first
     )
-    chosen, room = {}, chars
+    chosen, room = dict[int, str](), chars
     for at in ranking:
-        if room <= 0:
+        if room <= 0 or (chosen and room < min(_LEAST_FRAGMENT, len(sentences[at]))):
             break
         chosen[at] = clip(sentences[at], room)
         room -= len(sentences[at]) + 1
@@ -34,3 +36,15 @@ def clip(text: str, chars: int) -> str:
         return text
     head = text[: chars + 1]
     return (head.rpartition(" ")[0] if " " in head[-30:] else head[:-1]) + CUT
+
+
+def page_of(lines: Sequence[str], start: int, chars: int, unit: str) -> str:
+    """The lines from number `start` on, for as long as there is room."""
+    shown = []
+    for number, line in enumerate(lines[start - 1 :], start=start):
+        if chars <= 0:
+            shown.append(f"(continues at {unit} {number} of {len(lines)})")
+            break
+        shown.append(line)
+        chars -= len(line)
+    return "\n".join(shown)

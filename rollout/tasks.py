@@ -10,6 +10,20 @@ from rowcall.configs.schema import Split
 from rowcall.rewards.cells import Rule
 from rowcall.rewards.marking import Marker
 from rowcall.rewards.table import Table
+from rowcall.rewards.values.text import normalise
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    column: str
+    value: str
+    negated: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.column} is {'not ' * self.negated}{self.value}"
+
+    def met_by(self, value: str) -> bool:
+        return (normalise(value) == normalise(self.value)) != self.negated
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +34,9 @@ class Leads:
     """One query for each page that lists rows, or for each hop of a deep task."""
     page_per_cell: bool = False
     """Whether each cell has a page of its own, as opposed to each row."""
+    constraints: tuple[Constraint, ...] = ()
+    candidates: Table = field(default_factory=Table)
+    """With constraints, every row that has to be checked against them. The first column is the key."""
 
 
 @with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
 from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.agents.reader import open_reader
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode
@@ -25,8 +25,8 @@ T = TypeVar("T")
 
 @asynccontextmanager
 async def open_arena(dataset: Dataset, config: Config) -> AsyncIterator[Arena]:
-    async with open_grader(config.judge) as grader:
-        yield Arena(Reader(dataset.corpus, config.agents), grader)
+    async with open_grader(config.judge) as grader, open_reader(config, lambda: dataset.corpus) as reader:
+        yield Arena(reader, grader)
 
 
 async def play_trials(

@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from rowcall.scripts.commands import bench, data, evaluation, exporting, gain, launching, training
+from rowcall.scripts.commands import bench, data, evaluation, exporting, gain, launching, training, using, viewing
 
 app = Typer(
     help="Train open models to search by filling in a table.",
@@ -18,6 +18,9 @@ app.add_typer(training.app)
 app.add_typer(launching.app)
 app.add_typer(evaluation.app)
 app.add_typer(exporting.app)
+app.add_typer(using.app)
+app.add_typer(using.skills, name="skills")
+app.add_typer(viewing.app)
 app.add_typer(data.app, name="data")
 app.add_typer(gain.app, name="gain")
 app.add_typer(bench.app, name="bench")

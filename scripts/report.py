@@ -9,6 +9,7 @@ from rowcall.rollout.evaluation.summary import Summary
 from rowcall.scripts.terminal import interval, print_notes, print_rows
 
 if TYPE_CHECKING:
+    from rowcall.rollout.skills.learn import Learned
     from rowcall.scripts.launch.job import Outcome
 
 
@@ -51,3 +52,13 @@ def print_outcomes(outcomes: Sequence["Outcome"]) -> None:
         if outcome.report:
             print_report(outcome.report)
         print(f"Exported to {outcome.export}" if outcome.export else f"Finished {outcome.out}")
+
+
+def print_learned(learned: "Learned") -> None:
+    rows = [
+        (number, trial.side, trial.skill.name, trial.before, trial.after, "kept" if trial.kept else "rejected")
+        for number, done in enumerate(learned.rounds, start=1)
+        for trial in done.trials
+    ]
+    print_rows("Validation Item-F1", ("Round", "Bank", "Skill", "Without", "With", ""), rows)
+    print(f"Use them with skills.bank={learned.bank}")

@@ -12,22 +12,26 @@ if TYPE_CHECKING:
 
 
 def print_rows(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    grid = Grid(title=_plain(title), title_justify="left")
+    Console().print(grid(title, columns, rows))
+
+
+def grid(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Grid:
+    table = Grid(title=plain(title), title_justify="left")
     for column in columns:
-        grid.add_column(_plain(column), overflow="fold")
+        table.add_column(plain(column), overflow="fold")
     for row in rows:
-        grid.add_row(*(_plain(f"{cell:.3f}" if isinstance(cell, float) else str(cell)) for cell in row))
-    Console().print(grid)
+        table.add_row(*(plain(f"{cell:.3f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    return table
 
 
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(_plain(note))
+        print(plain(note))
 
 
 def interval(estimate: "Estimate | None", sign: str = "", digits: int = 3) -> str:
     return "undefined" if estimate is None else f"{estimate:{sign}.{digits}f}"
 
 
-def _plain(text: str) -> Text:
+def plain(text: str) -> Text:
     return Text("".join(character if character.isprintable() else " " for character in text))

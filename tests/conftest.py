@@ -41,7 +41,9 @@ def towns(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demonstrations(towns):
-    config = build_config({"data": towns.folder, "out": ".", "model": {"name": "none"}}, ["agents.hits=1"], "test")
+    config = build_config(
+        {"data": towns.folder, "out": ".", "model": {"name": "none"}}, ["agents.hits=1", "agents.system=lean"], "test"
+    )
     return play_scripted(Demonstrator.team, every_trial(towns.split("train"), 1), towns, config, "demonstrator")
 
 
@@ -77,7 +79,7 @@ def tiny_settings(towns, qwen, engine):
     return {
         "data": str(towns.folder),
         "model": {"name": qwen, "url": engine, "context": 1500, "max_tokens": 96},
-        "agents": {"hits": 1, "planner_turns": 4, "subagent_turns": 3, "subagents": 6},
+        "agents": {"system": "lean", "hits": 1, "planner_turns": 4, "subagent_turns": 3, "subagents": 6},
         "lora": {"rank": 4, "alpha": 12},
         "sft": {"tasks": 6, "episodes_per_step": 1, "learning_rate": 1e-3, "save_steps": 2},
         "grpo": {"steps": 3, "groups_per_step": 2, "group_size": 3, "learning_rate": 1e-3, "token_price": 0.1},

@@ -7,13 +7,14 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from rowcall.configs.schema import AgentsConfig, Sampling
+from rowcall.configs.schema import AgentsConfig, Sampling, SkillsConfig
 from rowcall.models.calls import Call, parse_reply, render_reply
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.agents.reader import Reader
 from rowcall.rollout.episode import Episode, Turn
 from rowcall.rollout.play import Arena, play
 from rowcall.rollout.records.jsonl import read_jsonl
+from rowcall.rollout.skills.bank import load_banks
 
 UNTRUNCATED = Sampling(temperature=1, top_p=1, top_k=0)
 
@@ -36,7 +37,10 @@ class Script:
 
 
 def arena_of(dataset, **limits):
-    return Arena(Reader(dataset.corpus, AgentsConfig(**limits)))
+    agents = AgentsConfig(**{"system": "lean"} | limits)
+    return Arena(
+        Reader(dataset.corpus, agents, load_banks(SkillsConfig(embedder=None)) if agents.has("skills") else None)
+    )
 
 
 def play_script(dataset, script, task=None, **limits):

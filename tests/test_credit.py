@@ -158,7 +158,7 @@ def test_the_search_gain_gives_the_exact_gradient_of_the_expected_return(towns):
     grpo, estimator, forced = grpo.model_copy(update={"forks": 2}), Estimator(logits), 0
     for made, played in episodes:
         # Turns that are no choice between searching and stopping are the same in every episode of this game.
-        for state in choices(played.episode):
+        for state in choices(played.episode, TASK):
             for drawn, turn in every_outcome(
                 SEARCH_GAME, logits, lambda t, s=state: fork_turn(s, TASK, t, arena, grpo, 0)
             ):
@@ -177,8 +177,8 @@ def test_searching_is_paid_the_gain_that_the_policy_does_not_yet_expect():
 def test_a_forked_turn_is_paid_by_its_forks_alone_and_turns_without_advantage_are_not_forwarded(towns):
     _, grpo, _, episodes = setting(towns, SEARCH_GAME, "cell")
     episode = max((played.episode for _, played in episodes), key=lambda episode: episode.score.item_f1)
-    state, filler = list(choices(episode))[-1], episode.agents[-1]
-    tied = [Rewarded(episode, [ForkedTurn(state, [(filler, 0.25), (filler, 0.0)], 0)]), Rewarded(episode)]
+    state, filler = list(choices(episode, TASK))[-1], episode.agents[-1]
+    tied = [Rewarded(episode, [ForkedTurn(state, [(filler, 0.25), (filler, 0.0)], 0, record=None)]), Rewarded(episode)]
     step = grpo_step([tied], "both", grpo)
     [sample] = step.samples
     assert (sample.advantage, sample.trained.sum()) == (0.25, len(filler.turns[1].sampled_ids))

@@ -165,7 +165,7 @@ def test_after_each_sync_the_engine_serves_the_trainers_weights(served, base, pr
         "data": towns.folder,
         "out": tmp_path / "run",
         "model": {"name": served.name, "url": served.url, "context": 1500, "max_tokens": 80},
-        "agents": {"hits": 1, "planner_turns": 2, "subagent_turns": 2, "subagents": 2},
+        "agents": {"system": "lean", "hits": 1, "planner_turns": 2, "subagent_turns": 2, "subagents": 2},
         "grpo": {"steps": 4, "groups_per_step": 1, "group_size": 4, "learning_rate": 2e-3, "token_price": 1},
     }
     run_grpo(build_config(settings, ["grpo.max_staleness=0", "grpo.temperature=1.2"], "test"))

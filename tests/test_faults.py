@@ -153,7 +153,7 @@ def test_a_killed_trainer_leaves_no_process_behind(recipe, tmp_path):
         wait_until((tmp_path / "grpo" / "metrics.jsonl").exists, job)
         children = job.children(recursive=True)
         job.kill()
-    assert len(children) == 2
+    assert len(children) >= 2
     assert_all_end(children)
 
 

@@ -73,7 +73,7 @@ def test_a_models_forks_share_its_ids_differ_after_them_and_obey(towns, configur
         async with AsyncExitStack() as stack:
             model = await connect(config.model, UNTRUNCATED.model_copy(update={"temperature": 2}), stack)
             episode = await play(task, 0, Team(Demonstrator(task), model), arena, 0)
-            state = next(state for state in choices(episode) if state.agent)
+            state = next(state for state in choices(episode, task) if state.agent)
             team = Team(model, model)
             moves = {move: replace(team, guide=state.steer(move, searches=1)) for move in Move}
             episode = await play(task, 0, Team(Demonstrator(task), model, moves[Move.SEARCH].guide), arena, 0)

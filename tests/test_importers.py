@@ -116,7 +116,7 @@ def test_an_encrypted_set_is_never_written_in_plain_text(tmp_path, format):
     [task] = dataset.split("test")
     episode = play_script(dataset, Script(solver=[call("answer", answer=ANSWER)]), task)
     write_jsonl(out / "episodes.jsonl", [episode])
-    write_responses(out / "responses.jsonl", [episode])
+    write_responses(out / "responses.jsonl", [episode], Dataset(out))
 
     assert (task.question, episode.score.success) == (QUESTION, 1)
     assert list(read_jsonl(out / "episodes.jsonl", Episode)) == [episode]

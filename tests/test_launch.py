@@ -52,7 +52,7 @@ def pipeline(tiny_settings, qwen, engine, tmp_path_factory):
     }
     path = tmp_path_factory.mktemp("pipeline") / "pipeline.yaml"
     settings = {"model": own, "sampling": {"temperature": 0}, "out": str(path.parent / "out"), "runs": runs}
-    path.write_text(yaml.safe_dump(tiny_settings | settings))
+    path.write_text(yaml.safe_dump(tiny_settings | settings, sort_keys=False))
     return path
 
 

@@ -114,7 +114,7 @@ class LargestTensor(TorchDispatchMode):
 
 @pytest.mark.parametrize("stage", ["sft", "grpo"])
 def test_32k_tokens_over_qwens_vocabulary_never_hold_the_logits(random_qwen, configure, tmp_path, stage):
-    """One float32 copy would be 20 GB, and 2.5 GB for the trained tokens alone."""
+    """One float32 copy would be 20 GB, and 0.6 GB for the trained tokens alone."""
     sizes = {
         "hidden_size": 8,
         "intermediate_size": 8,
@@ -124,7 +124,7 @@ def test_32k_tokens_over_qwens_vocabulary_never_hold_the_logits(random_qwen, con
     }
     base = AutoModelForCausalLM.from_config(Qwen3Config(**sizes, num_hidden_layers=1, vocab_size=151_936))
     model, config = get_peft_model(base, LoraConfig(target_modules="all-linear", task_type="CAUSAL_LM")), configure()
-    step = Step([Sample(np.arange(2**15), np.arange(2**15) % 8 == 7, np.full(2**15, -12, "f"))], 2**12)
+    step = Step([Sample(np.arange(2**15), np.arange(2**15) % 32 == 31, np.full(2**15, -12, "f"))], 2**10)
     arguments = trainer_arguments(tmp_path, config.grpo, seed=0)
     if stage == "grpo":
         trainer = GrpoTrainer(model, config, arguments)
@@ -133,4 +133,4 @@ def test_32k_tokens_over_qwens_vocabulary_never_hold_the_logits(random_qwen, con
     trainer.current_gradient_accumulation_steps = 1
     with LargestTensor() as largest:
         trainer.training_step(trainer.accelerator.prepare(model), {"step": step})
-    assert gradient(model).any() and largest.size < 0.6e9
+    assert gradient(model).any() and largest.size < 0.3e9

@@ -97,7 +97,7 @@ def test_the_activation_estimate_covers_what_a_layer_really_saves(tmp_path):
     ("recipe", "overrides", "arithmetic", "way_out"),
     [
         ("planner-8b-40gb", ["partner.serve.gpus=1"], "66.1 GB for weights", ["partner.serve.gpus=4"]),
-        ("subagent-32b-sft-40gb", ["model.context=32768"], "46.1 for activations", ["model.context=15360"]),
+        ("subagent-32b-sft-40gb", ["model.context=32768"], "47.5 for activations", ["model.context=14336"]),
         ("qwen3-4b", ["grpo.ranks=5"], "4 for model.serve, 5 for grpo.ranks, but has 1 x 8", []),
         ("subagent-32b-sft", ["sft.sharding=none"], "65.5 for weights", []),
         ("qwen3-4b", ["model.serve.gpus=3", "model.serve.replicas=1"], "32 heads cannot be split", []),

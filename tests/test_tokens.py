@@ -87,13 +87,14 @@ def test_sft_imitates_whole_valid_turns_and_nothing_else(traps, random_qwen):
     assert chat.tokenizer.decode(sample.ids[sample.trained]) == f"{texts[1]}<|im_end|>Done.<|im_end|>"
 
 
-def test_a_huge_page_is_cut_to_leave_room_and_a_full_context_is_a_stop_reason(traps, random_qwen):
+def test_a_huge_page_is_cut_to_leave_room_and_a_full_context_is_compacted_or_a_stop_reason(traps, random_qwen):
     chat = load_chat_format(random_qwen, False)
     visit = letter_by_letter(chat, call("visit", page="Huge"))
-    episode, requests = play_finder(traps, chat, [visit] * 8, context=2000, page_chars=2_000_000)
+    episode, requests = play_finder(traps, chat, [visit] * 8, context=2000, page_chars=200_000)
     assert len(requests) > 1
     assert all(len(request["prompt"]) + request["max_tokens"] <= 2000 for request in requests)
-    assert episode.agents[1].stop is Stop.CONTEXT
+    assert episode.agents[1].recaps and episode.agents[1].stop is Stop.TURNS
+    assert play_finder(traps, chat, [visit], context=300)[0].agents[1].stop is Stop.CONTEXT
     assert episode.agents[1].turns[0].results[0].text in chat.tokenizer.decode(requests[1]["prompt"])
     assert episode.score is not None
 

@@ -10,8 +10,8 @@ from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config, TrainConfig
 from rowcall.models.checkpoint import Manifest, adapter_files, find_checkpoint, read_manifest, step_checkpoints
 from rowcall.models.durable import remove_folder, write_text
+from rowcall.rollout.agents.kits import roles_of
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.episode import TABLE_ROLES, Role
 from rowcall.rollout.records import store
 from rowcall.rollout.records.journal import Journal
 from rowcall.rollout.records.jsonl import write_jsonl
@@ -38,9 +38,9 @@ class StageFolder:
         self.adapter = self.path / "adapter"
         self.settings: TrainConfig = getattr(config, name)
         tasks = dataset.split("train")
-        self._played = sorted({role for task in tasks for role in ((Role.SOLVER,) if task.answers else TABLE_ROLES)})
+        self._played = sorted({role for task in tasks for role in roles_of(config.agents, bool(task.answers))})
         if not any(role.among(config.roles) for role in self._played):
-            raise InputError(f"roles={config.roles} has nothing to train: deep tasks are played by the planner's model")
+            raise InputError(f"roles={config.roles} has nothing to train: these tasks are played by one agent")
 
     def open(self, resume: bool) -> Path | None:
         """The checkpoint to continue from, if any."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -33,6 +33,12 @@ from rowcall.train.validation import validate
 CLIP_HIGH = 0.28  # DAPO's: unlikely tokens get more room to grow than to shrink
 
 
+def without_gpu_lookup() -> AbstractContextManager[object]:
+    """TRL asks CUDA for the device's name, whatever the device is."""
+    no_peak = patch.object(async_grpo_trainer, "get_peak_flops_per_device", return_value=None)
+    return nullcontext() if torch.cuda.is_available() else no_peak
+
+
 class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
     """Steps come from `Rollouts`, which only the first rank has, in place of TRL's rollout worker."""
 
@@ -56,9 +62,7 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
             router_aux_loss_coef=0.0,
         )
         unused = datasets.Dataset.from_dict({"prompt": [""]})  # TRL insists on a data set and on a reward
-        # TRL asks CUDA for the device's name, whatever the device is.
-        no_peak = patch.object(async_grpo_trainer, "get_peak_flops_per_device", return_value=None)
-        with nullcontext() if torch.cuda.is_available() else no_peak:
+        with without_gpu_lookup():
             super().__init__(model, [list], args, unused, processing_class=load_tokenizer(config.model.name))
         use_tree_attention(model)
         self.rollout_worker = None

@@ -1,6 +1,6 @@
 """Prefix-tree packing for both trainers: a prefix that samples share is forwarded once.
 
-This file and `grpo.py` hold every use of TRL's private parts.
+This file, `grpo.py` and the benchmarks' `stock.py` hold every use of TRL's private parts.
 """
 
 from collections.abc import Sequence
@@ -36,14 +36,13 @@ def use_tree_attention(model: Any) -> None:
 def pack(samples: Sequence[Sample], budget: int, ranks: int = 1) -> list[TreeRow]:
     """Rows of at most `budget` distinct tokens, and a multiple of `ranks` of them so that ranks keep in step."""
     # In sorted order, the samples that share most are neighbours.
-    entries = [_entry(sample) for sample in sorted(samples, key=lambda sample: sample.ids.tobytes())]
-    rows = _fill(entries, budget)
+    samples = sorted(samples, key=lambda sample: sample.ids.tobytes())
+    rows = fill_rows(samples, budget)
     if len(rows) % ranks:
         wanted = -(-len(rows) // ranks) * ranks
-        evened = _fill(entries, min(budget, int(1.25 * sum(len(row.tokens) for row in rows) / wanted)))
+        evened = fill_rows(samples, min(budget, int(1.25 * sum(len(row.tokens) for row in rows) / wanted)))
         rows = evened if len(evened) <= wanted else rows
-        idle = Sample(np.zeros(2, np.int64), np.array([False, True]), np.zeros(2, np.float32), advantage=0.0)
-        rows += [_fill([_entry(idle)], budget)[0]] * (wanted - len(rows))
+        rows += [fill_rows([_idle(samples)], budget)[0]] * (wanted - len(rows))
     return rows
 
 
@@ -92,9 +91,16 @@ class PackedSteps:
         self.accelerator.wait_for_everyone()
 
 
-def _fill(entries: Sequence[dict[str, Any]], budget: int) -> list[TreeRow]:
+def _idle(samples: Sequence[Sample]) -> Sample:
+    """It adds no gradient. It is the start of a real sample, so it does not distort the log-prob gap either."""
+    sample = min(samples, key=lambda sample: sample.trained.argmax() or len(sample.ids))
+    end = sample.trained.argmax() + 1
+    return Sample(sample.ids[:end], sample.trained[:end], sample.logprobs[:end], advantage=0.0)
+
+
+def fill_rows(samples: Sequence[Sample], budget: int) -> list[TreeRow]:
     rows: list[TreeRow] = []
-    for entry in entries:
+    for entry in map(_entry, samples):
         if not rows or not rows[-1].fits(entry, budget):
             rows.append(TreeRow())
         rows[-1].add(entry)

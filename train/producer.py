@@ -20,14 +20,16 @@ from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.schema import Config, Sampling
 from rowcall.models.client import on_one_replica
 from rowcall.rollout.concurrency import together
+from rowcall.rollout.credit import own_return
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.evaluation.summary import valid_calls
 from rowcall.rollout.policies.connect import connect, connect_engine, team_of
+from rowcall.rollout.policies.reuse import GroupTurns
 from rowcall.rollout.policies.tokens import TokenPolicy
 from rowcall.rollout.records.jsonl import write_jsonl
 from rowcall.rollout.rewarded import Rewarded, play_rewarded
 from rowcall.rollout.trials import open_arena
-from rowcall.train.samples import Step, grpo_step, paid_turns
+from rowcall.train.samples import Step, grpo_step
 
 
 def task_at(position: int, count: int, seed: int) -> int:
@@ -96,8 +98,11 @@ class Producer:
     async def _step(self, number: int) -> Step:
         config, grpo = self._config, self._config.grpo
         positions = range(number * grpo.groups_per_step, (number + 1) * grpo.groups_per_step)
+        shared: dict[int, GroupTurns] = {position: {} for position in positions}
         played = await together(
-            self._episode(position, trial) for position in positions for trial in range(grpo.group_size)
+            self._episode(position, trial, shared[position])
+            for position in positions
+            for trial in range(grpo.group_size)
         )
         rewarded = [entry for entry, _ in played]
         episodes = [entry.episode for entry in rewarded]
@@ -105,11 +110,14 @@ class Producer:
             raise OutageError(episodes[0].outage)
         groups = [rewarded[start : start + grpo.group_size] for start in range(0, len(rewarded), grpo.group_size)]
         step = grpo_step(groups, config.roles, grpo)
-        step.metrics = _metrics(groups, config) | {"staleness": fmean(number - updates for _, updates in played)}
-        await asyncio.to_thread(write_jsonl, config.out / "grpo" / "episodes" / f"step-{number + 1:06}.jsonl", episodes)
+        step.metrics |= _metrics(groups, config) | {"staleness": fmean(number - updates for _, updates in played)}
+        name, forks = f"step-{number + 1:06}.jsonl", [turn.record for entry in rewarded for turn in entry.forked]
+        if forks:
+            await asyncio.to_thread(write_jsonl, config.out / "grpo" / "forks" / name, forks)
+        await asyncio.to_thread(write_jsonl, config.out / "grpo" / "episodes" / name, episodes)
         return step
 
-    async def _episode(self, position: int, trial: int) -> tuple[Rewarded, int]:
+    async def _episode(self, position: int, trial: int, group: GroupTurns) -> tuple[Rewarded, int]:
         config = self._config
         task = self._tasks[task_at(position, len(self._tasks), config.seed)]
         async with self._places:
@@ -119,7 +127,8 @@ class Producer:
             team = team_of(config.roles, own, self._partner or own)
             seed = hash((config.seed, position))
             with on_one_replica():
-                return await play_rewarded(task, trial, team, self._arena, config.grpo, config.roles, seed), updates
+                played = await play_rewarded(task, trial, team, self._arena, config.grpo, config.roles, seed, group)
+        return played, updates
 
 
 async def _require_processed_logprobs(policy: TokenPolicy) -> None:
@@ -135,12 +144,10 @@ def _metrics(groups: Sequence[Sequence[Rewarded]], config: Config) -> dict[str, 
     scored = [entry.episode for entry in played if entry.episode.score]
     return {
         "item_f1": fmean(episode.score.item_f1 for episode in scored if episode.score),
+        "reward": fmean(own_return(episode, episode.agents[0], config.grpo.token_price) for episode in scored),
         "valid_calls": valid_calls(scored),
         "tokens": fmean(episode.tokens for episode in scored),
         "searches": fmean(episode.searches for episode in scored),
-        "tied_groups": fmean(
-            not any(advantage for *_, advantage in paid_turns(group, config.roles, config.grpo)) for group in groups
-        ),
         "forked_turns": sum(len(entry.forked) for entry in played),
         "sampled_tokens": sum(entry.sampled_tokens for entry in played),
         "outages": len(played) - len(scored),

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,12 +53,19 @@ def to_sample(agent: Agent, turns: Collection[int] | None = None, advantage: flo
     return Sample(ids[:end], trained[:end], logprobs[:end], advantage)
 
 
+def by_conversation(agent: Agent, turns: Collection[int]) -> Iterator[tuple[Agent, set[int]]]:
+    """The conversations that hold some of an agent's turns, and those turns' numbers in each."""
+    for first, conversation in agent.conversations():
+        if own := {number - first for number in turns if 0 <= number - first < len(conversation.turns)}:
+            yield conversation, own
+
+
 def sft_samples(episode: Episode, roles: Roles, chat: ChatFormat) -> list[Sample]:
     """A teacher's failed turns stay in the context, but are not imitated."""
     return [
-        to_sample(in_tokens_of(chat, agent), valid)
+        to_sample(in_tokens_of(chat, conversation), turns)
         for agent in trained_agents(episode, roles)
-        if (valid := [number for number, turn in enumerate(agent.turns) if turn.valid])
+        for conversation, turns in by_conversation(agent, [n for n, turn in enumerate(agent.turns) if turn.valid])
     ]
 
 
@@ -67,14 +76,22 @@ def paid_turns(group: Sequence[Rewarded], roles: Roles, grpo: GrpoConfig) -> Ite
     for rewarded, by_agent in zip(scored, advantages, strict=True):
         for agent in trained_agents(rewarded.episode, roles):
             forked = {turn.state.turn for turn in rewarded.forked if turn.state.agent == agent.id}
+            agent.advantage = by_agent[agent.id]
             yield agent, set(range(len(agent.turns))) - forked, by_agent[agent.id]
         for turn in rewarded.forked:
             yield from ((agent, {turn.state.turn}, advantage) for agent, advantage in turn.paid)
 
 
 def grpo_step(groups: Sequence[Sequence[Rewarded]], roles: Roles, grpo: GrpoConfig) -> Step:
-    paid = [entry for group in groups for entry in paid_turns(group, roles, grpo)]
+    by_group = [list(paid_turns(group, roles, grpo)) for group in groups]
+    paid, tied = chain.from_iterable(by_group), fmean(not any(value for *_, value in own) for own in by_group)
     episodes = [rewarded.episode for group in groups for rewarded in group if rewarded.episode.score]
     turns = [turn for episode in episodes for agent in trained_agents(episode, roles) for turn in agent.turns]
-    samples = [to_sample(agent, numbers, advantage) for agent, numbers, advantage in paid if numbers and advantage]
-    return Step(samples, tokens=sum(len(turn.sampled_ids) for turn in turns))
+    samples = [
+        to_sample(conversation, own, advantage)
+        for agent, numbers, advantage in paid
+        if advantage
+        for conversation, own in by_conversation(agent, numbers)
+        if not all(conversation.turns[number].forced for number in own)
+    ]
+    return Step(samples, tokens=sum(len(turn.sampled_ids) for turn in turns), metrics={"tied_groups": tied})

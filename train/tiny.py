@@ -14,7 +14,7 @@ from rowcall.configs.schema import SftConfig
 from rowcall.models.calls import TAGS, render_reply
 from rowcall.models.chat import load_chat_format
 from rowcall.models.pretrained import load_model
-from rowcall.rollout.agents.tools import KITS
+from rowcall.rollout.agents.kits import kit_for
 from rowcall.rollout.episode import Episode
 from rowcall.train.lessons import plan_steps
 from rowcall.train.samples import sft_samples
@@ -77,11 +77,12 @@ def train_all_weights(source: Path, target: Path, episodes: Sequence[Episode], s
 
 
 def _texts(episodes: Sequence[Episode]) -> Iterator[str]:
-    for kit in KITS.values():
+    for role, traits in dict.fromkeys((agent.role, agent.traits) for episode in episodes for agent in episode.agents):
+        kit = kit_for(role, traits)
         yield kit.instructions + json.dumps(kit.schemas)
     for episode in episodes:
         for agent in episode.agents:
-            yield agent.prompt
+            yield agent.opening
             for turn in agent.turns:
                 yield render_reply(turn.reply.content, turn.reply.calls)
                 yield from (result.text for result in turn.results)

@@ -6,7 +6,7 @@ model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   context: 1536
   max_tokens: 160
-agents: {planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 24, hits: 1, snippet_chars: 200, page_chars: 1000}
+agents: {system: lean, planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 24, hits: 1, snippet_chars: 200, page_chars: 1000}
 sampling: {temperature: 1, top_p: 1, top_k: 0}  # the distribution that GRPO trains
 concurrency: 24
 sft:

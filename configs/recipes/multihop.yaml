@@ -6,7 +6,7 @@ model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   context: 1024
   max_tokens: 64
-agents: {planner_turns: 4, calls_per_turn: 1, hits: 1, snippet_chars: 400}
+agents: {system: lean, planner_turns: 4, calls_per_turn: 1, hits: 1, snippet_chars: 400}
 concurrency: 16
 sft:
   tasks: 40

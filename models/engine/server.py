@@ -33,7 +33,7 @@ class _AdapterRequest(BaseModel):
 
 class Server:
     def __init__(self, name: str, model: Any, cache_bytes: int) -> None:
-        self._name = name
+        self._name, self._sampled_tokens = name, 0
         self._vocabulary = model.config.vocab_size
         # Attention here is never windowed, which is exact for as long as the window.
         window = getattr(model.config, "sliding_window", None)
@@ -46,12 +46,16 @@ class Server:
         app = web.Application(middlewares=[_refuse_bad_requests], client_max_size=2**26)
         app.add_routes([
             web.get("/health", _ok),
+            web.get("/metrics", self._metrics),
             web.get("/v1/models", self._models),
             web.post("/v1/completions", self._complete),
             web.post("/v1/load_lora_adapter", self._load_adapter),
             web.post("/v1/unload_lora_adapter", self._unload_adapter),
         ])  # fmt: skip
         return app
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        return web.Response(text=f"vllm:generation_tokens_total {self._sampled_tokens}\n")
 
     async def _models(self, _: web.Request) -> web.Response:
         return web.json_response({"data": [{"id": name, "max_model_len": self._max_length} for name in self._adapters]})
@@ -70,6 +74,7 @@ class Server:
         request = Request(list(body.prompt), adapter, sampling, max_length, stop_ids, Random(body.seed))
         self.scheduler.inbox.put(request)
         await asyncio.wrap_future(request.done)
+        self._sampled_tokens += len(request.logprobs)
         choice = {
             "token_ids": request.ids[len(body.prompt) :],
             "logprobs": {"token_logprobs": request.logprobs},

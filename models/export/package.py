@@ -17,7 +17,7 @@ from rowcall.models.chat import ChatFormat, load_chat_format
 from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint, read_manifest
 from rowcall.models.pretrained import load_tokenizer
 
-AGENTS = "agents.json"
+AGENTS, SKILLS = "agents.json", "skills"
 Form = Literal["adapter", "merged", "merged-float32"]
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rowcall.models.calls import Call
-from rowcall.rollout.agents.tools import KITS, Tool, ToolError
+from rowcall.rollout.agents.kits import kit_of
+from rowcall.rollout.agents.recap import recap
+from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Agent, Move, Result, Stop, Turn
 
@@ -33,6 +35,9 @@ class Desk(Protocol):
     def tool_for(self, move: Move) -> type[Tool] | None:
         """The call that makes a move. None if stopping takes no call."""
 
+    async def objection(self) -> str | None:
+        """Why the agent may not stop yet, now that it wants to."""
+
 
 @dataclass(frozen=True, slots=True)
 class Rules:
@@ -53,7 +58,7 @@ async def run_agent(agent: Agent, policy: Policy, desk: Desk, rules: Rules) -> S
         if move and not tool:
             return Stop.TOLD
         try:
-            turn = await policy.act(agent, hash((rules.seed, agent.id, number)) % 2**63, tool.name() if tool else "")
+            turn = await _act(agent, policy, hash((rules.seed, agent.id, number)) % 2**63, tool.name() if tool else "")
         except ContextFullError:
             return Stop.CONTEXT
         turn.began, turn.replied, turn.forced = began, next(rules.clock), move is not None
@@ -61,9 +66,22 @@ async def run_agent(agent: Agent, policy: Policy, desk: Desk, rules: Rules) -> S
         turn.results = await _respond(agent, turn, desk, 1 if move is Move.STOP else rules.max_calls)
         if move is Move.STOP:
             return Stop.TOLD
-        if not turn.results or desk.finished():
+        if not turn.results and number + 1 < rules.max_turns and (objection := await desk.objection()):
+            turn.results = [Result(objection)]
+        elif not turn.results or desk.finished():
             return Stop.DONE
     return Stop.TURNS
+
+
+async def _act(agent: Agent, policy: Policy, seed: int, tool: str) -> Turn:
+    """When the context is full, a recap takes the place of the turns so far."""
+    try:
+        return await policy.act(agent.latest(), seed, tool)
+    except ContextFullError:
+        if not agent.latest().turns:
+            raise
+    agent.recaps.append(recap(agent))
+    return await policy.act(agent.latest(), seed, tool)
 
 
 async def _respond(agent: Agent, turn: Turn, desk: Desk, max_calls: int) -> list[Result]:
@@ -80,7 +98,7 @@ async def _respond(agent: Agent, turn: Turn, desk: Desk, max_calls: int) -> list
 
 async def _answer(agent: Agent, desk: Desk, call: Call) -> Result:
     try:
-        return await desk.use(KITS[agent.role].parse(call))
+        return await desk.use(kit_of(agent).parse(call))
     except ToolError as error:
         return _error(str(error))
 

@@ -1,108 +1,143 @@
-"""The planner's tools: defining the table and sending sub-agents to fill it."""
+"""The planner's tools: sending sub-agents to fill the table, and the rules on when it is done."""
 
 import asyncio
 
-from rowcall.rewards.values.text import normalise
+from rowcall.rollout.agents import curation, saturation, tools
 from rowcall.rollout.agents.crew import Crew
-from rowcall.rollout.agents.subagent import known_column
-from rowcall.rollout.agents.tools import CreateTable, FillCells, FindRows, ReadTable, Tool, ToolError
+from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.episode import Assignment, Move, Result, Role
+from rowcall.rollout.episode import Assignment, Move, Result, Role, Trait
 from rowcall.rollout.snippets import clip
-from rowcall.rollout.table import Key, TableLog
+from rowcall.rollout.table import TableLog, identity
 
 REPORT_CHARS = 200
-
-
-def new_table(tool: CreateTable) -> TableLog:
-    key = {normalise(name): name for name in tool.key}
-    listed = {normalise(name): name for name in tool.columns}
-    columns = {name: spelling for name, spelling in key.items() if name not in listed} | listed
-    return TableLog([columns[name] for name in key], list(columns.values()))
+MOST_MISSING = 0.1
+GAP_CHECK = "rows that were missed"
+_UNTRIED = "Some pending cells have had no filler. Send fillers first."
+_LOOK_AGAIN = "Look once more for missed rows, with the gaps strategy."
+_ON_THE_TABLE = (tools.FindRows, tools.FillCells, tools.ReadTable, tools.CountRows, tools.UpdateCell, tools.RejectRows)
 
 
 class PlannerDesk:
     def __init__(self, crew: Crew) -> None:
-        self._crew = crew
-        self._finders: list[asyncio.Task[None]] = []
+        self._crew, self._planner = crew, crew.agents[0]
+        self._strict = Trait.STRICT in self._planner.traits
+        self._finders: list[asyncio.Task[object]] = []
+        self.answer: str | None = None
 
     async def use(self, tool: Tool) -> Result:
-        if not self._table.columns and not isinstance(tool, CreateTable):
+        if not self._table.columns and isinstance(tool, _ON_THE_TABLE):
             raise ToolError("create the table first")
         match tool:
-            case CreateTable():
+            case tools.CreateTable():
                 return self._create_table(tool)
-            case FindRows():
-                return await self._find_rows(tool.task)
-            case FillCells():
+            case tools.FindRows():
+                return await self._find_rows(tool.task, tool.strategy if isinstance(tool, tools.FindRowsBy) else "")
+            case tools.FillCells():
                 return await self._fill_cells(tool)
-            case ReadTable():
-                return self._read_table(tool.start)
-        raise AssertionError(f"{tool.name()} is not the planner's tool")
+            case tools.ReadTable():
+                rows = curation.matching(self._table, tool.where if isinstance(tool, tools.ReadRowsWhere) else {})
+                return Result(curation.show_rows(self._table, rows, tool.start, self._crew.limits.page_chars))
+            case tools.CountRows():
+                return Result(f"{len(curation.matching(self._table, tool.where))} rows.")
+            case tools.UpdateCell():
+                curation.update_cell(self._table, tool, self._turn)
+                return Result("Updated.")
+            case tools.RejectRows():
+                curation.reject_rows(self._table, tool, self._turn)
+                return Result(self._summary())
+            case tools.Answer():
+                return self._answer(tool.answer)
+        return await self._crew.commons.use(self._planner, tool)
 
     def finished(self) -> bool:
-        return False  # only the planner can say that no rows are missing
+        return self.answer is not None  # only the planner can say that no rows are missing
 
     def tool_for(self, move: Move) -> type[Tool] | None:
         if move is Move.STOP:
-            return None
+            return tools.Answer if Trait.SCHEMA in self._planner.traits else None
         if not self._table.columns:
-            return CreateTable
-        return FillCells if any(map(self._table.pending, self._table.rows())) else FindRows
+            return tools.CreateTable
+        return tools.FillCells if any(map(self._table.pending, self._table.rows())) else tools.FindRows
 
-    def _create_table(self, tool: CreateTable) -> Result:
+    async def objection(self) -> str | None:
+        """Each is raised once, so a planner that insists can stop."""
+        crew = self._crew
+        if not (self._table.columns and crew.subagents_left() and crew.commons.searches_left() > 0):
+            return None
+        if self._must_fill():
+            return _UNTRIED
+        rounds = saturation.rows_by_round(crew.agents, self._table)
+        if self._strict and len(rounds) < 2 and not self._has_told(_LOOK_AGAIN):
+            return _LOOK_AGAIN
+        if crew.limits.has("second_round") and not any(agent.assignment.task == GAP_CHECK for agent in crew.agents):
+            before = self._table.rows()
+            await crew.send(crew.enlist(Role.FINDER, Assignment(self._turn, GAP_CHECK, strategy="gaps")))
+            if (missing := saturation.missing_share(self._table, before)) > MOST_MISSING:
+                return f"A gap check finds {missing:.0%} missing. Send a second round. {self._summary()}"
+        return None
+
+    def _answer(self, answer: str) -> Result:
+        table = self._table
+        confirmed = table.constraints and any(table.constraints_met(r) == len(table.constraints) for r in table.rows())
+        has_turns = self._turn + 2 < self._crew.limits.planner_turns and not self._planner.turns[-1].forced
+        if has_turns and not confirmed and self._must_fill():
+            return Result(_UNTRIED)
+        self.answer = answer
+        return Result("Answered.")
+
+    def _must_fill(self) -> bool:
+        free = self._strict and self._crew.subagents_left() and not self._has_told(_UNTRIED)
+        return bool(free and saturation.untried_cells(self._crew.agents, self._table))
+
+    def _has_told(self, text: str) -> bool:
+        return any(result.text == text for turn in self._planner.turns for result in turn.results)
+
+    def _create_table(self, tool: tools.CreateTable) -> Result:
         if self._table.writes or any(agent.stop is None for agent in self._crew.agents[1:]):
             raise ToolError("the table is already in use")
-        self._crew.table = new_table(tool)
+        self._crew.table = curation.new_table(tool)
         return Result("Created.")
 
-    async def _find_rows(self, task: str) -> Result:
+    async def _find_rows(self, task: str, strategy: str) -> Result:
         if not self._crew.subagents_left():
             raise ToolError("no sub-agents are left")
-        finder = self._crew.enlist(Role.FINDER, Assignment(self._turn, task))
+        if self._strict and saturation.rows_saturated(self._crew.agents, self._table):
+            raise ToolError(f"the rows are saturated: the last {saturation.BARREN_ROUNDS} rounds found none")
+        finder = self._crew.enlist(Role.FINDER, Assignment(self._turn, task, strategy=strategy))
         job = asyncio.create_task(self._crew.send(finder))
         self._finders.append(job)
-        await job
+        finder = await job
         report = clip(finder.turns[-1].reply.content, REPORT_CHARS) if finder.turns else ""
-        return Result(f"{report}\n{self._table.summary()}".strip())
+        return Result(f"{report}\n{self._summary()}".strip())
 
-    async def _fill_cells(self, tool: FillCells) -> Result:
+    async def _fill_cells(self, tool: tools.FillCells) -> Result:
         while running := [job for job in self._finders if not job.done()]:
             await asyncio.wait(running)  # they may still add rows
-        columns = [known_column(self._table, name) for name in tool.columns] or self._table.columns
-        rows = [self._known_row(row) for row in tool.rows] or self._table.rows()
-        taken = {
-            (agent.assignment.row, column)
-            for agent in self._crew.agents
-            if agent.stop is None
-            for column in agent.assignment.columns
-        }
+        table, agents = self._table, self._crew.agents
+        columns = [curation.known_column(table, name) for name in tool.columns] or table.columns
+        rows = [curation.known_row(table, row) for row in tool.rows] or table.rows()
+        taken = set(saturation.tries([agent for agent in agents if agent.stop is None]))
+        if self._strict:
+            taken |= {cell for cell, count in saturation.tries(agents).items() if count >= saturation.TRIES_PER_CELL}
         gaps = {
-            row: tuple(name for name in self._table.pending(row) if name in columns and (row, name) not in taken)
+            row: tuple(name for name in table.pending(row) if name in columns and (identity(row), name) not in taken)
             for row in rows
         }
         jobs = [Assignment(self._turn, tool.hint, row, pending) for row, pending in gaps.items() if pending]
         fillers = [self._crew.enlist(Role.FILLER, job) for job in jobs[: self._crew.subagents_left()]]
         await together(map(self._crew.send, fillers))
         shortage = " No sub-agents are left." if len(fillers) < len(jobs) else ""
-        return Result(self._table.summary() + shortage)
+        return Result(self._summary() + shortage)
 
-    def _read_table(self, start: int) -> Result:
-        rows = self._table.snapshot().rows
-        lines, room = [" | ".join(self._table.columns)], self._crew.reader.limits.page_chars
-        for number, row in enumerate(rows[start - 1 :], start=start):
-            if room <= 0:
-                lines.append(f"(continues at row {number} of {len(rows)})")
-                break
-            lines.append(" | ".join("?" if cell is None else cell for cell in row))
-            room -= len(lines[-1])
-        return Result("\n".join(lines))
-
-    def _known_row(self, row: str | list[str]) -> Key:
-        cells = self._table.cells((row,) if isinstance(row, str) else tuple(row))
-        if cells is None:
-            raise ToolError(f"there is no row {row}")
-        return tuple(cells[column] for column in self._table.key)
+    def _summary(self) -> str:
+        table, agents, notes = self._table, self._crew.agents, [self._table.summary()]
+        if Trait.SCHEMA in self._planner.traits:
+            disputed = sum(table.disputed(row, column) for row in table.rows() for column in table.columns)
+            notes += [f"Disputed: {disputed}."] if disputed else []
+        if self._strict and saturation.rows_by_round(agents, table)[-1:] == [0] and table.rows():
+            notes += [] if saturation.untried_cells(agents, table) else ["Saturated."]
+        return " ".join(notes)
 
     @property
     def _table(self) -> TableLog:
@@ -110,4 +145,4 @@ class PlannerDesk:
 
     @property
     def _turn(self) -> int:
-        return len(self._crew.agents[0].turns) - 1
+        return len(self._planner.turns) - 1

@@ -1,42 +1,51 @@
-"""A sub-agent's tools: reading the corpus and writing to the table."""
+"""A sub-agent's prompt, and its tools for writing to the table."""
 
-from rowcall.configs.errors import suggest
+from rowcall.configs.schema import AgentsConfig
 from rowcall.rewards.cells import supports
 from rowcall.rewards.values.text import normalise, shows
-from rowcall.rollout.agents.reader import Reader, evidence
-from rowcall.rollout.agents.tools import AddRows, Cells, Search, Tool, ToolError, Visit, WriteCells
-from rowcall.rollout.episode import Agent, Assignment, Move, Result, Role
+from rowcall.rollout.agents.commons import Commons
+from rowcall.rollout.agents.curation import checked_value, known_column
+from rowcall.rollout.agents.reader import evidence
+from rowcall.rollout.agents.tools import AddRows, Cells, Search, Tool, ToolError, WriteCells
+from rowcall.rollout.episode import Agent, Assignment, Move, Result, Role, Trait
+from rowcall.rollout.snippets import clip
 from rowcall.rollout.table import Key, TableLog, Write
 
+KNOWN_ROWS_CHARS = 1500
+_ADVICE = {
+    "part": "Keep to this part. Others have the rest.",
+    "constraints": "Search by two or three constraints at a time, and add 5 to 15 candidates.",
+    "similar": "Look for more rows like those found.",
+    "gaps": "Look in other words and other places for rows that were missed.",
+}
 
-def subagent_prompt(question: str, key: Key, assignment: Assignment) -> str:
+
+def subagent_prompt(question: str, table: TableLog, assignment: Assignment, notes: str = "") -> str:
     """What all of an episode's sub-agents share comes first, for the prefix cache and for packing."""
-    if not assignment.row:
-        return f"{question}\n\nKey: {' | '.join(key)}\nTask: {assignment.task}"
-    hint = f"Hint: {assignment.task}\n" if assignment.task else ""
-    return f"{question}\n\n{hint}Columns: {' | '.join(assignment.columns)}\nRow: {' | '.join(assignment.row)}"
-
-
-def known_column(table: TableLog, name: str) -> str:
-    column = table.column(name)
-    if column is None:
-        raise ToolError(f"there is no column {name}. {suggest(name, table.columns)}")
-    return column
+    lines = {"Key": table.key, "Task": (assignment.task,)}
+    if assignment.row:
+        checks = [column for column in assignment.columns if column in table.constraints]
+        facts = [column for column in assignment.columns if column not in checks]
+        lines = {"Hint": (assignment.task,), "Constraints": (*checks,), "Columns": (*facts,), "Row": assignment.row}
+    elif assignment.strategy:
+        found = "; ".join(map(" | ".join, table.rows())) if assignment.strategy in ("similar", "gaps") else ""
+        known = {"Found": (clip(found, KNOWN_ROWS_CHARS),), "How": (_ADVICE.get(assignment.strategy, ""),)}
+        lines = {"Columns": table.snapshot().columns, "Constraints": table.constraints, **known, **lines}
+    return f"{question}\n\n{notes}" + "\n".join(f"{name}: {' | '.join(own)}" for name, own in lines.items() if any(own))
 
 
 class SubagentDesk:
-    def __init__(self, agent: Agent, table: TableLog, reader: Reader) -> None:
-        self._agent, self._table, self._reader = agent, table, reader
+    def __init__(self, agent: Agent, table: TableLog, commons: Commons, limits: AgentsConfig) -> None:
+        self._agent, self._table, self._commons, self._limits = agent, table, commons, limits
+        self.has_written = False
 
     async def use(self, tool: Tool) -> Result:
         match tool:
-            case Search() | Visit():
-                return self._reader.use(tool)
             case AddRows():
                 return self._add_rows(tool.rows)
             case WriteCells():
                 return self._write_cells(tool.cells)
-        raise AssertionError(f"{tool.name()} is not a sub-agent's tool")
+        return await self._commons.use(self._agent, tool)
 
     def finished(self) -> bool:
         return self._agent.role is Role.FILLER and not self._pending()
@@ -49,16 +58,24 @@ class SubagentDesk:
         # A wrong cell costs no more than a pending one, but a wrong row does, so a finder is not made to guess.
         return AddRows if any(evidence(self._agent.turns)) else None
 
+    async def objection(self) -> str | None:
+        agent = self._agent
+        if agent.role is not Role.FILLER or Trait.STRICT not in agent.traits or self._commons.searches_left() <= 0:
+            return None
+        tried = len({call.arguments for turn in agent.turns for call in turn.reply.calls if call.name == "search"})
+        wanted = self._limits.phrasings - tried
+        return f"Try {wanted} more searches, in other words, before you give up." if wanted > 0 else None
+
     def _add_rows(self, rows: list[str | Cells]) -> Result:
         key = self._table.key
         entries = [self._named({key[0]: row} if isinstance(row, str) else row) for row in rows]
         if any(column not in cells for cells in entries for column in key):
             raise ToolError(f"each row needs a value for {' and '.join(key)}")
-        added = 0
+        added, passages = 0, self._passages()
         for cells in entries:
             row = tuple(cells[column] for column in key)
             added += self._table.cells(row) is None
-            self._write(row, cells)
+            self._write(row, cells, passages)
         return Result(f"Added {added} rows.")
 
     def _write_cells(self, cells: Cells) -> Result:
@@ -66,20 +83,30 @@ class SubagentDesk:
         named = {column: value for column, value in self._named(cells).items() if column not in self._table.key}
         if others := [column for column in named if column not in assignment.columns]:
             raise ToolError(f"{others[0]} is not yours to write. Yours are: {', '.join(assignment.columns)}")
-        self._write(assignment.row, named)
+        self._write(assignment.row, named, self._passages())
         return Result(f"Pending: {', '.join(self._pending()) or 'none'}.")
 
     def _named(self, cells: Cells) -> dict[str, str]:
         """Cells under their columns' real names. A blank is not a value."""
         named = {known_column(self._table, name): (value or "").strip() for name, value in cells.items()}
-        return {column: value for column, value in named.items() if normalise(value)}
+        return {
+            column: checked_value(self._table, column, value) for column, value in named.items() if normalise(value)
+        }
 
-    def _write(self, row: Key, cells: dict[str, str]) -> None:
+    def _passages(self) -> list[tuple[str, str]]:
         agent = self._agent
-        passages, offer = list(evidence(agent.turns[:-1])), agent.role is Role.FINDER
+        passages = list(evidence(agent.turns[:-1]))
+        if not passages and Trait.SCHEMA in agent.traits and not agent.turns[-1].forced:
+            raise ToolError("nothing is written from memory. Search first")
+        return passages
+
+    def _write(self, row: Key, cells: dict[str, str], passages: list[tuple[str, str]]) -> None:
+        agent, offer = self._agent, self._agent.role is Role.FINDER
         for column, value in cells.items():
-            source = _source(passages, row, value)
+            # No page says yes or no, so a constraint's source is one about the row.
+            source = _source(passages, row, row[0] if column in self._table.constraints else value)
             self._table.append(Write(agent.id, len(agent.turns) - 1, row, column, value, source, offer))
+            self.has_written = True
 
     def _pending(self) -> list[str]:
         assignment = self._agent.assignment

@@ -1,19 +1,19 @@
-"""What each role is told, and the tools it may call. A tool's docstring is its description to the model."""
+"""The tools that agents call. A tool's docstring is its description to the model."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, StringConstraints
 
-from rowcall.configs.errors import describe, suggest
-from rowcall.models.calls import Call, ToolSchema
-from rowcall.rollout.episode import Role
+from rowcall.models.calls import ToolSchema
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Cells = dict[str, str | None]
+Row = Text | list[Text]
+Strategy = Literal["list", "part", "constraints", "similar", "gaps"]
+Where = Annotated[
+    dict[str, str], Field(description='For each column: pending, filled, n/a, disputed, "> 5", "< 5", or some text.')
+]
 
 
 class ToolError(Exception):
@@ -25,7 +25,8 @@ class Tool(BaseModel):
 
     @classmethod
     def name(cls) -> str:
-        return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        """A tool that extends another keeps its name."""
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__mro__[cls.__mro__.index(Tool) - 1].__name__).lower()
 
     @classmethod
     def tool_schema(cls) -> ToolSchema:
@@ -55,7 +56,7 @@ class FillCells(Tool):
     """Send a filler to each row with pending cells."""
 
     columns: list[Text] = []
-    rows: list[Text | list[Text]] = Field(default=[], description="Keys of the rows. By default, all rows.")
+    rows: list[Row] = Field(default=[], description="Keys of the rows. By default, all rows.")
     hint: str = Field(default="", description="Advice for the fillers.")
 
 
@@ -96,38 +97,87 @@ class Answer(Tool):
     answer: Text
 
 
-@dataclass(frozen=True)
-class Kit:
-    instructions: str
-    tools: dict[str, type[Tool]]
+class CreateTableWithConstraints(CreateTable):
+    """Start the table. The key is the columns that name a row."""
 
-    @cached_property
-    def schemas(self) -> list[ToolSchema]:
-        return [tool.tool_schema() for tool in self.tools.values()]
-
-    def parse(self, call: Call) -> Tool:
-        if call.error:
-            raise ToolError(call.error)
-        if call.name not in self.tools:
-            raise ToolError(f"there is no tool {call.name}. {suggest(call.name, self.tools)}")
-        try:
-            return self.tools[call.name].model_validate_json(call.arguments)
-        except ValidationError as error:
-            raise ToolError(f"{call.name}: {describe(error)}") from None
+    columns: list[Text] = []
+    constraints: list[Text] = Field(default=[], description="Conditions that a row must meet, each in a few words.")
 
 
-def _kit(role: Role, *tools: type[Tool]) -> Kit:
-    instructions = (Path(__file__).parent / "prompts" / f"{role}.md").read_text(encoding="utf-8").strip()
-    return Kit(instructions, {tool.name(): tool for tool in tools})
+class FindRowsBy(FindRows):
+    """Send a finder. Several run in parallel."""
+
+    strategy: Strategy = Field(
+        default="list",
+        description="A page that lists them, one part of the set, rows that meet constraints, "
+        "rows similar to those found, or gaps that earlier finders left.",
+    )
+
+
+class ReadRowsWhere(ReadTable):
+    """Show the rows, or those that match."""
+
+    where: Where = {}
+
+
+class CountRows(Tool):
+    """Count the rows that match."""
+
+    where: Where = {}
+
+
+class UpdateCell(Tool):
+    """Correct a cell, or settle a disputed one."""
+
+    row: Row
+    column: Text
+    value: Text
+
+
+class RejectRows(Tool):
+    """Drop rows that do not belong."""
+
+    rows: list[Row] = Field(min_length=1)
+    reason: Text
+
+
+class VisitFor(Visit):
+    """Read a page, or only its passages about a goal."""
+
+    goal: str = ""
+
+
+class Delegate(Tool):
+    """Send a helper. Several run in parallel."""
+
+    task: Text
+
+
+class Post(Tool):
+    """Replace your own note on the board."""
+
+    note: Text = Field(max_length=1000)
+
+
+class ReadBoard(Tool):
+    """Show everyone's task and note."""
+
+    start: PositiveInt = 1
+
+
+class ReadSkill(Tool):
+    """Read a skill, by its name or by what you need."""
+
+    skill: Text
+
+
+class WriteSkill(Tool):
+    """Write a skill when none fits."""
+
+    skill: Text = Field(max_length=64)
+    description: Text = Field(max_length=200)
+    steps: Text = Field(max_length=4000)
 
 
 def _without(schema: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if key not in keys}
-
-
-KITS = {
-    Role.SOLVER: _kit(Role.SOLVER, Search, Visit, Answer),
-    Role.PLANNER: _kit(Role.PLANNER, CreateTable, FindRows, FillCells, ReadTable),
-    Role.FINDER: _kit(Role.FINDER, Search, Visit, AddRows),
-    Role.FILLER: _kit(Role.FILLER, Search, Visit, WriteCells),
-}

@@ -36,7 +36,7 @@ class Miss:
 def blame(episode: Episode, task: Task, marks: Marks) -> Iterator[Miss]:
     """A page counts as retrieved if an agent that worked on the row was shown the gold value."""
     log, gold, pairs = episode.log(), task.gold, {pair.gold: pair for pair in marks.pairs}
-    keys, answer = log.rows(), log.snapshot()
+    keys, answer = log.rows(), episode.table()
     writes: dict[Key, list[Write]] = defaultdict(list)
     workers: dict[Key, set[int]] = defaultdict(set)
     for write in episode.writes:
@@ -49,7 +49,8 @@ def blame(episode: Episode, task: Task, marks: Marks) -> Iterator[Miss]:
         column, wanted = answer.columns[marks.columns[at]], gold.rows[number][at] or ""
         if any(write.column == column and task.marker.is_right(number, at, write.value) for write in writes[key]):
             return Cause.OVERWRITTEN
-        passages = (text for agent in workers[key] for _, text in evidence(episode.agents[agent].turns))
+        readers = workers[key] if keys else range(len(episode.agents))
+        passages = (text for agent in readers for _, text in evidence(episode.agents[agent].turns))
         return Cause.MISREAD if any(supports(text, wanted) for text in passages) else Cause.PAGE
 
     absent = Cause.COLUMNS if answer.rows and not marks.columns else Cause.ROW
@@ -58,11 +59,15 @@ def blame(episode: Episode, task: Task, marks: Marks) -> Iterator[Miss]:
         for at, column in enumerate(gold.columns):
             if not (pair and pair.right[at]):
                 written = answer.rows[pair.answer][marks.columns[at]] if pair else None
-                why = cause(number, at, identity(keys[pair.answer])) if pair else absent
+                why = cause(number, at, identity(keys[pair.answer]) if keys else ()) if pair else absent
                 yield Miss(task.id, episode.trial, name, column, row[at] or "", written, why, task.canary)
 
 
 def unsupported_cells(episode: Episode) -> tuple[int, int]:
     """How many of the table's cells their writer had seen on no page, and how many were written."""
+    if not episode.columns:
+        read = "\n".join(text for _, text in evidence(episode.turns()))
+        typed = [cell for row in episode.table().rows for cell in row if cell]
+        return sum(not supports(read, cell) for cell in typed), len(typed)
     standing = episode.log().standing()
     return sum(not write.source for write in standing), len(standing)

@@ -59,7 +59,7 @@ def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Rep
             own_folder = player_folder(folder, label)
             episodes = played[label] = play_or_resume(own, dataset, own_folder, engines, label)
             misses = asyncio.run(_misses(episodes, dataset, config))
-            write_responses(own_folder / RESPONSES, episodes)
+            write_responses(own_folder / RESPONSES, episodes, dataset)
             write_jsonl(own_folder / BLAME, misses)
             causes[label] = dict(Counter(str(miss.cause) for miss in misses).most_common())
     item_f1 = {label: task_means(episodes, "item_f1") for label, episodes in played.items()}

@@ -1,6 +1,7 @@
 """What `rowcall eval MODEL...` is asked to compare: checkpoints, exports, adapters, endpoints, or models by name."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +9,20 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config, read_settings
 from rowcall.configs.schema import LAUNCH_KEY, Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
-from rowcall.models.export.package import AGENTS, Agents
+from rowcall.models.export.package import AGENTS, SKILLS, Agents
 from rowcall.rollout.records.jsonl import read_json
 
 _PLAYING: dict[str, Any] = {"model": None, "roles": "both", "partner": None}
 
 
 def resolve_players(names: Sequence[str], source: str | None, overrides: Sequence[str]) -> dict[str, Config]:
-    """A config for each name. All share the settings of `source`, or else of the first checkpoint."""
+    """A config for each name. All share the settings of `source`, or else of the first checkpoint or export."""
     if not names or len(set(names)) < len(names):
         raise InputError("name at least one model or checkpoint, and each only once")
     checkpoints = {name: find_checkpoint(Path(name)) for name in names}
     trained = {name: _as_trained(checkpoint) for name, checkpoint in checkpoints.items() if checkpoint}
-    shared = read_settings(source) if source else next(iter(trained.values()), {})
+    defaults = chain(trained.values(), (_as_exported(Path(name)) for name in names if (Path(name) / AGENTS).is_file()))
+    shared = read_settings(source) if source else next(defaults, {})
     players = {}
     for name in names:
         if name in trained:
@@ -55,6 +57,16 @@ def _as_trained(checkpoint: Path) -> dict[str, Any]:
         partner |= unserved
     model |= {"adapter": str(checkpoint), **unserved}
     return settings
+
+
+def _as_exported(folder: Path) -> dict[str, Any]:
+    agents = read_json(folder / AGENTS, Agents)
+    return {
+        "model": {"context": agents.context, "max_tokens": agents.max_new_tokens},
+        "agents": agents.limits.model_dump(),
+        "sampling": agents.sampling.model_dump(),
+        "skills": {"bank": folder / SKILLS if (folder / SKILLS).is_dir() else None},
+    }
 
 
 def _untrained(name: str) -> dict[str, Any]:

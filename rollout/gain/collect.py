@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 from typing import TypeVar
@@ -18,12 +18,13 @@ from rowcall.rewards.answers import is_right_answer, word_f1
 from rowcall.rewards.values.text import name_of
 from rowcall.rewards.verdicts import Verdicts
 from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.agents.tools import KITS
+from rowcall.rollout.agents.kits import kit_of
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Episode, Move, Role
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.gain.features import HiddenStates, features
+from rowcall.rollout.gain.forks import Forks, forks_of
 from rowcall.rollout.gain.records import DRAWS, INPUTS, Arms, Draws, Input, Resources, Usage
 from rowcall.rollout.play import Arena, play
 from rowcall.rollout.policies.connect import serve_players
@@ -54,12 +55,14 @@ class _Measured:
     inputs: list[Input]
     draws: list[Draws]
     canary: str
+    episode: Episode | None = None
+    forks: list[Forks] = field(default_factory=list)
 
 
 def collect_gain(config: Config, resume: bool) -> Collected:
     dataset, folder = Dataset(config.data), config.out / "gain"
     if not resume:
-        store.require_unused(folder, "Pass --resume to continue it, or choose another out.")
+        store.require_unused(folder, store.RESUME_OR_MOVE)
     store.start_or_resume(folder, config, _FREE_ON_RESUME)
     journal = Journal(folder / "by-task.jsonl", _Measured)
     done = {measured.task_id for measured in journal.records}
@@ -75,6 +78,8 @@ def collect_gain(config: Config, resume: bool) -> Collected:
     draws = [record for task in measured for record in task.draws]
     write_jsonl(folder / INPUTS, (record for task in measured for record in task.inputs))
     write_jsonl(folder / DRAWS, draws)
+    write_jsonl(folder / store.EPISODES, (task.episode for task in measured if task.episode))
+    write_jsonl(folder / "forks.jsonl", (record for task in measured for record in task.forks))
     return Collected(folder, dict(Counter(record.split for record in draws)), len(outages))
 
 
@@ -112,11 +117,12 @@ class _Collector:
     async def _measure(self, task: Task, team: Team, arena: Arena) -> _Measured:
         config = self._config
         episode = _scored(await play(task, 0, team, arena, config.seed))
-        states = [state for state in choices(episode) if episode.agents[state.agent].role.among(config.roles)]
+        states = [state for state in choices(episode, task) if episode.agents[state.agent].role.among(config.roles)]
         states = Random(f"{config.seed} {task.id}").sample(states, min(len(states), config.gain.states or len(states)))
         inputs = [self._input(state, task) for state in states]
-        draws = [await self._draws(state, task, team, arena) for state in states]
-        return _Measured(task.id, inputs, draws, task.canary)
+        forks: list[Forks] = []
+        draws = [await self._draws(state, task, team, arena, forks.append) for state in states]
+        return _Measured(task.id, inputs, draws, task.canary, episode, forks)
 
     def _input(self, state: State, task: Task) -> Input:
         config, before = self._config, state.rewind()
@@ -124,9 +130,9 @@ class _Collector:
         public = {
             "actor_model": actor,
             "question": task.question,
-            "state_messages": chat_messages(agent),
+            "state_messages": chat_messages(agent.latest()),
             "corpus": config.data.name,
-            "source_tools": KITS[agent.role].schemas,
+            "source_tools": kit_of(agent).schemas,
             "common_settings": config.sampling.model_dump() | {"max_tokens": config.model.max_tokens},
             "reuse_policy": "Finish now, with no further search.",
             "new_policy": f"Search at least once and at most {config.gain.searches} times, then finish.",
@@ -135,7 +141,7 @@ class _Collector:
         seen = features(agent, before.log())
         return Input(_unit_id(state), actor, public, agent.role, seen, hidden, tokens, task.canary)
 
-    async def _draws(self, state: State, task: Task, team: Team, arena: Arena) -> Draws:
+    async def _draws(self, state: State, task: Task, team: Team, arena: Arena, keep: Callable[[Forks], None]) -> Draws:
         config, unit, before = self._config, _unit_id(state), state.rewind()
 
         async def fork(move: Move, repeat: int) -> Episode:
@@ -146,6 +152,8 @@ class _Collector:
         repeats = range(config.gain.repeats)
         forks = await together(fork(move, repeat) for move in (Move.STOP, Move.SEARCH) for repeat in repeats)
         think, search = forks[: len(repeats)], forks[len(repeats) :]
+        arms = [(move, fork) for move, own in ((Move.STOP, think), (Move.SEARCH, search)) for fork in own]
+        keep(forks_of(state, "Item-F1", [(m, f.agents[state.agent], f.score.item_f1) for m, f in arms if f.score]))
 
         def both(measure: Callable[[Episode], T]) -> Arms[T]:
             return Arms(list(map(measure, think)), list(map(measure, search)))

@@ -59,7 +59,7 @@ class HiddenStates:
 
     def read(self, agent: Agent) -> tuple[list[float], int]:
         """The state, and the tokens that it cost."""
-        ids = (agent.ids() + next_prompt_ids(self._chat, agent))[-self._context :]
+        ids = (agent.latest().ids() + next_prompt_ids(self._chat, agent.latest()))[-self._context :]
         return self._encoder.last_state(ids), len(ids)
 
 

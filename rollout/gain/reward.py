@@ -12,6 +12,7 @@ from rowcall.rollout.concurrency import together
 from rowcall.rollout.credit import assign_credit, own_return
 from rowcall.rollout.episode import Agent, Move, Role
 from rowcall.rollout.fork import State
+from rowcall.rollout.gain.forks import Forks, forks_of
 from rowcall.rollout.play import Arena
 from rowcall.rollout.tasks import Task
 
@@ -32,6 +33,7 @@ class ForkedTurn:
     paid: list[tuple[Agent, float]]
     """The episode's own take of the turn and then the policy's other takes, with advantages that average over them."""
     sampled_tokens: int
+    record: Forks
 
 
 async def fork_turn(state: State, task: Task, team: Team, arena: Arena, grpo: GrpoConfig, seed: int) -> ForkedTurn:
@@ -60,7 +62,8 @@ async def fork_turn(state: State, task: Task, team: Team, arena: Arena, grpo: Gr
         others = _value(free[:at] + free[at + 1 :], forced[:at] + forced[at + 1 :])
         paid.append((take.agent, advantage(take.net_return, others)))
     sampled = sum(take.sampled_tokens for take in free + forced)
-    return ForkedTurn(state, [(agent, value / len(paid)) for agent, value in paid], sampled)
+    record = forks_of(state, "net return", [(take.move, take.agent, take.net_return) for take in free + forced])
+    return ForkedTurn(state, [(agent, value / len(paid)) for agent, value in paid], sampled, record)
 
 
 def _value(free: Sequence[Branch], forced: Sequence[Branch]) -> float:

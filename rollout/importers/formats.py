@@ -7,6 +7,7 @@ from rowcall.configs.errors import InputError, suggest
 from rowcall.rollout.importers.factbook import import_factbook
 from rowcall.rollout.importers.imported import Imported
 from rowcall.rollout.importers.multihop import import_hotpotqa, import_musique
+from rowcall.rollout.importers.own_tables import import_tables
 from rowcall.rollout.importers.questions import import_browsecomp_zh, import_gaia, import_xbench
 from rowcall.rollout.importers.sources import locate
 from rowcall.rollout.importers.widesearch import import_widesearch
@@ -27,11 +28,19 @@ _BENCHMARKS: dict[str, tuple[Callable[[Path], Imported], tuple[str, ...]]] = {
 }
 
 
-def import_data(format: str, source: str, max_rows: int | None = None) -> Imported:
+def import_data(
+    format: str, source: str, max_rows: int | None = None, documents: Path | None = None, key: str | None = None
+) -> Imported:
+    if format == "table":
+        if documents is None:
+            raise InputError("table needs --docs, the folder of documents in which agents are to find its cells")
+        return import_tables(locate(source, None), documents, key, max_rows)
+    if documents or key:
+        raise InputError("--docs and --key are for the table format")
     if format in _MADE_INTO_TASKS:
         return Imported(*_MADE_INTO_TASKS[format](locate(source, None), max_rows))
     if format not in _BENCHMARKS:
-        raise InputError(f"there is no format {format}. {suggest(format, [*_MADE_INTO_TASKS, *_BENCHMARKS])}")
+        raise InputError(f"there is no format {format}. {suggest(format, ['table', *_MADE_INTO_TASKS, *_BENCHMARKS])}")
     if max_rows:
         raise InputError(f"--max-rows would change what {format}'s questions ask for. Leave it out.")
     importer, hub_files = _BENCHMARKS[format]

@@ -8,8 +8,8 @@ from rowcall.configs.schema import ModelConfig, Sampling
 from rowcall.models.calls import Reply, parse_reply, read_call
 from rowcall.models.chat import Defuser
 from rowcall.models.client import EngineClient, RefusedError
+from rowcall.rollout.agents.kits import kit_of
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Agent, Turn
 
 _OVERFLOW = re.compile(r"context[ _](length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)
@@ -26,12 +26,13 @@ class EndpointPolicy:
         body: dict[str, Any] = {
             "model": self.model.name,
             "messages": chat_messages(agent),
-            "tools": KITS[agent.role].schemas,
             "temperature": self.sampling.temperature,
             "top_p": self.sampling.top_p,
             "max_completion_tokens": self.model.max_tokens,
             "seed": seed % 2**31,
         }
+        if schemas := kit_of(agent).schemas:
+            body["tools"] = schemas
         if tool:
             body["tool_choice"] = {"type": "function", "function": {"name": tool}}
         try:
@@ -57,8 +58,8 @@ def _reply(message: dict[str, Any]) -> Reply:
 
 def chat_messages(agent: Agent) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = [
-        {"role": "system", "content": KITS[agent.role].instructions},
-        {"role": "user", "content": _defuse(agent.prompt)},
+        {"role": "system", "content": kit_of(agent).instructions},
+        {"role": "user", "content": _defuse(agent.opening)},
     ]
     for number, turn in enumerate(agent.turns):
         assistant: dict[str, Any] = {"role": "assistant", "content": turn.reply.content}

@@ -8,8 +8,8 @@ from rowcall.configs.schema import Sampling
 from rowcall.models.chat import ChatFormat
 from rowcall.models.client import Completion, EngineClient
 from rowcall.models.export.package import Brief
+from rowcall.rollout.agents.kits import kit_of
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.tools import KITS
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.snippets import clip
 
@@ -60,7 +60,8 @@ class TokenPolicy:
         while len(ids := next_prompt_ids(self.chat, agent, self.briefs)) > room:
             results = agent.turns[-1].results if agent.turns else []
             chars = int(max((len(result.text) for result in results), default=0) * 0.9 * room / len(ids))
-            if chars < MIN_RESULT_CHARS:
+            # When it is the history that is long, a recap loses less than cutting what is newest.
+            if chars < MIN_RESULT_CHARS or (len(agent.turns) > 1 and room < self.context / 4):
                 raise ContextFullError
             results[:] = [replace(result, text=clip(result.text, chars)) for result in results]
         return ids
@@ -68,10 +69,10 @@ class TokenPolicy:
 
 def next_prompt_ids(chat: ChatFormat, agent: Agent, briefs: Mapping[str, Brief] | None = None) -> list[int]:
     if briefs and not agent.turns:
-        return chat.opening(briefs[agent.role].instructions, agent.prompt, briefs[agent.role].tools)
+        return chat.opening(briefs[agent.role].instructions, agent.opening, briefs[agent.role].tools)
     if not agent.turns:
-        kit = KITS[agent.role]
-        return chat.opening(kit.instructions, agent.prompt, kit.schemas)
+        kit = kit_of(agent)
+        return chat.opening(kit.instructions, agent.opening, kit.schemas)
     last = agent.turns[-1]
     return chat.results([result.text for result in last.results], last.sampled_ids[-1])
 

@@ -66,8 +66,14 @@ def write_jsonl(path: Path, records: Iterable[object]) -> None:
         file.writelines(map(to_line, records))
 
 
+def dump(record: object) -> bytes:
+    """In the clear, even with a canary."""
+    content: bytes = _adapter(type(record)).dump_json(record)
+    return content
+
+
 def to_line(record: object) -> bytes:
-    line: bytes = _adapter(type(record)).dump_json(record)
+    line = dump(record)
     if canary := record.get("canary") if isinstance(record, dict) else getattr(record, "canary", ""):
         line = _adapter(_Sealed).dump_json(_Sealed(encrypt(line.decode(), digest(canary)), canary))
     return line + b"\n"

@@ -24,7 +24,21 @@ CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
 )
 RESUME_OR_MOVE = "Pass --resume to continue it, or choose another out."
 _WITHOUT_EFFECT = frozenset(
-    {"out", "wandb", "concurrency", "url", "api_key_env", "cache", "serve", "hardware", "stages"}
+    {
+        "out",
+        "wandb",
+        "concurrency",
+        "url",
+        "api_key_env",
+        "cache",
+        "replay",
+        "per_second",
+        "jina_per_second",
+        "retry_seconds",
+        "serve",
+        "hardware",
+        "stages",
+    }
 )
 _PACKAGES = ("rowcall", "torch", "transformers", "trl", "peft", "accelerate")
 
@@ -51,7 +65,8 @@ def require_same(folder: Path, saved: Config, now: Config, free: Set[str]) -> No
 def start_or_resume(folder: Path, config: Config, free: Set[str], files: Iterable[Path] = ()) -> None:
     """Results are only ever added to by the same settings, and by the same content in the files that they name."""
     adapters = (model.adapter for model in (config.model, config.partner) if model and model.adapter)
-    named = [config.data / TASKS, *files, *(file for adapter in adapters for file in adapter_files(adapter))]
+    skills = sorted(config.skills.bank.glob("*/*/SKILL.md")) if config.skills.bank else ()
+    named = [config.data / TASKS, *files, *skills, *(file for adapter in adapters for file in adapter_files(adapter))]
     contents = {str(path): fingerprint([path]) for path in named}
     if holds_results(folder):
         require_same(folder, load_config(folder / CONFIG), config, free)

@@ -8,7 +8,6 @@ and that text is wrong.
 import asyncio
 import hashlib
 import json
-import os
 import re
 import sqlite3
 from collections import defaultdict
@@ -26,6 +25,7 @@ from rowcall.models.client import EngineClient, RefusedError
 from rowcall.rewards.markdown import without_thinking
 from rowcall.rewards.verdicts import Question, Subject
 from rowcall.rollout.concurrency import together
+from rowcall.rollout.records.files import cache_folder
 
 ATTEMPTS = 3
 MAX_REFERENCES, SHORTLIST = 300, 30
@@ -119,7 +119,7 @@ async def open_judge(config: JudgeConfig) -> AsyncIterator[Judge]:
         except RefusedError as error:
             if error.status in (401, 403):  # any other refusal only says that it does not list its models
                 raise
-    path = config.cache or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rowcall" / "judge.sqlite"
+    path = config.cache or cache_folder() / "judge.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path, timeout=60)) as cache:
         try:

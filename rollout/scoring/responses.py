@@ -13,7 +13,7 @@ from rowcall.rewards.answers import answer_in
 from rowcall.rewards.markdown import table_in, without_thinking, write_table
 from rowcall.rewards.table import Table
 from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.episode import Episode, Role
+from rowcall.rollout.episode import Episode
 from rowcall.rollout.records.jsonl import read_numbered, write_jsonl
 from rowcall.rollout.tasks import Task
 
@@ -68,13 +68,13 @@ def submission(task: Task, response: str) -> tuple[Table, str]:
     return (Table(), answer_in(said)) if task.answers else (table_in(said, last=bool(task.entities)), said)
 
 
-def write_responses(path: Path, episodes: Iterable[Episode]) -> None:
-    write_jsonl(path, (_line(episode) for episode in episodes if episode.score))
+def write_responses(path: Path, episodes: Iterable[Episode], dataset: Dataset) -> None:
+    write_jsonl(path, (_line(e, deep=bool(dataset.tasks[e.task_id].answers)) for e in episodes if e.score))
 
 
-def _line(episode: Episode) -> dict[str, object]:
+def _line(episode: Episode, deep: bool) -> dict[str, object]:
     text = episode.answer
-    if episode.agents[0].role is Role.PLANNER:  # its words may name the entity, but may not hold a table
-        text = f"{text.translate(_NO_MARKUP)}\n\n{write_table(episode.table()) if episode.columns else ''}".strip()
+    if table := None if deep else episode.table():  # the words may name the entity, but may not hold another table
+        text = f"{text.translate(_NO_MARKUP)}\n\n{write_table(table) if table.columns else ''}".strip()
     line: dict[str, object] = {"instance_id": episode.task_id, "response": text, "trial_idx": episode.trial}
     return line | {"canary": episode.canary} if episode.canary else line

@@ -70,12 +70,12 @@ def sampled_tokens(config: Config) -> int:
 @contextmanager
 def open_lab(out: Path, world: World, overrides: Sequence[str]) -> Iterator[Lab]:
     """All runs share one engine."""
-    settings = _prepare(out.resolve(), world, overrides)
+    settings = prepare(out.resolve(), world, overrides)
     with embedded_engine(str(out.resolve() / "start")) as url:
         yield Lab(out.resolve(), [*settings, f"model.url={url}"], Dataset(out / "data"))
 
 
-def _prepare(out: Path, world: World, overrides: Sequence[str]) -> list[str]:
+def prepare(out: Path, world: World, overrides: Sequence[str]) -> list[str]:
     """A model learns to copy names on the plain towns. One pass then teaches it another world's player."""
     settings = [f"data={out / 'data'}", f"model.name={out / 'start'}", *world.settings, *overrides]
     config = load_config(RECIPE, [*settings, f"out={out}"])
@@ -90,6 +90,6 @@ def _prepare(out: Path, world: World, overrides: Sequence[str]) -> list[str]:
             create_tiny_qwen(out / "random", episodes, Shape())
             train_all_weights(out / "random", out / "start", episodes, config.sft)
         else:
-            _prepare(out / "towns", TOWNS, ())
+            prepare(out / "towns", TOWNS, ())
             train_all_weights(out / "towns" / "start", out / "start", episodes, _NEW_HABITS)
     return settings

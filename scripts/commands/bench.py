@@ -3,13 +3,78 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
-from rowcall.scripts.commands.options import Json, NewOut, Overrides, new_folder, show
+from rowcall.scripts.commands.options import Json, NewOut, Overrides, Source, new_folder, read_config, show
 
 app = Typer(no_args_is_help=True, help="Run the experiments behind the figures in the docs.")
 Seeds = Annotated[int, Option(min=1, help="Runs of each kind.")]
+Repeats = Annotated[int, Option(min=1, help="Measurements of each kind.")]
 Jobs = Annotated[int, Option(min=1, help="Runs at once.")]
+
+
+@app.command()
+def learn(
+    overrides: Overrides = None,
+    planner: Annotated[bool, Option("--planner", help="Train the planner, and not the sub-agents.")] = False,
+    config: Annotated[str | None, Option(help="Your own model and data, in place of the tiny Qwen3.")] = None,
+    gain: Annotated[float, Option(min=0.001, help="The target is this much Item-F1 over the start.")] = 0.06,
+    seconds: Annotated[float, Option(min=1, help="How long each run trains.")] = 80,
+    rate: Annotated[list[float] | None, Option(help="A learning rate for both sides to try. Repeat it.")] = None,
+    out: NewOut = None,
+    seeds: Seeds = 3,
+    as_json: Json = False,
+) -> None:
+    """Time GRPO to a fixed held-out Item-F1, against TRL's stock AsyncGRPOTrainer."""
+    from rowcall.scripts.bench.learn import SIDES, Race, Track, bench_learn, towns_track
+
+    out = (out or new_folder("bench-learn")).resolve()
+    if config:
+        track = Track(dict.fromkeys(SIDES, read_config(config, [*(overrides or ()), f"out={out}"])), out, seconds)
+    else:
+        track = towns_track(out, "planner" if planner else "subagent", seconds, overrides or ())
+    show(bench_learn(track, gain, rate or (5e-4, 1.5e-3), seeds), as_json, Race.print)
+
+
+@app.command()
+def update(
+    run: Annotated[Path, Argument(help="A run folder with GRPO episodes, such as the demo's.")],
+    repeats: Repeats = 3,
+    as_json: Json = False,
+) -> None:
+    """Time one and the same gradient in Rowcall, TRL's GRPOTrainer and its AsyncGRPOTrainer."""
+    from rowcall.scripts.bench.update import Updates, bench_update
+
+    show(bench_update(run, repeats), as_json, Updates.print)
+
+
+@app.command()
+def rollout(source: Source, overrides: Overrides = None, repeats: Repeats = 3, as_json: Json = False) -> None:
+    """Count episodes a minute against a turn-synchronous loop, and the loop's own cost against an instant engine."""
+    from rowcall.scripts.bench.rollout import Paces, bench_rollout
+
+    show(bench_rollout(read_config(source, overrides), repeats), as_json, Paces.print)
+
+
+@app.command()
+def commands(out: NewOut = None, repeats: Repeats = 1, as_json: Json = False) -> None:
+    """Time each command and the Python API on a small input and on one ten times larger, and index a million pages."""
+    from rowcall.scripts.bench.commands import Timings, bench_commands
+
+    show(bench_commands((out or new_folder("bench-commands")).resolve(), repeats), as_json, Timings.print)
+
+
+@app.command()
+def gpu(
+    model: Annotated[str, Argument(help="Only its config is read.")] = "Qwen/Qwen3-4B",
+    tokens: Annotated[int, Option(min=4, help="In one conversation.")] = 32768,
+    repeats: Repeats = 3,
+    as_json: Json = False,
+) -> None:
+    """Time a LoRA training pass on random weights of a model's shape, and compare its memory with the plan."""
+    from rowcall.scripts.bench.gpu import Pass, bench_gpu
+
+    show(bench_gpu(model, tokens, repeats), as_json, Pass.print)
 
 
 @app.command()
@@ -40,6 +105,20 @@ def gain(
     from rowcall.scripts.bench.gain import Arms, bench_gain
 
     show(bench_gain(out or new_folder("bench-gain"), seeds, jobs, overrides or ()), as_json, Arms.print)
+
+
+@app.command()
+def agents(
+    data: Annotated[Path, Option(help="A data set from `rowcall data synth`.")],
+    overrides: Overrides = None,
+    out: NewOut = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Compare ReAct, multi-agent ReAct, Table-as-Search and Web2BigTable, each after the same SFT."""
+    from rowcall.scripts.bench.agents import Comparison, bench_agents
+
+    show(bench_agents(data, out or new_folder("bench-agents"), jobs, overrides or ()), as_json, Comparison.print)
 
 
 @app.command()

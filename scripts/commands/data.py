@@ -1,34 +1,86 @@
 """`rowcall data`."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from rowcall.scripts.commands.options import Json, show
+from rowcall.scripts.commands.options import Json, Overrides, read_config, show
 
-app = Typer(no_args_is_help=True, help="Make data sets.")
-_FORMATS = "wikitables, factbook, musique, hotpotqa, widesearch, deepwidesearch, wideseek, gaia, browsecomp-zh, xbench"
+if TYPE_CHECKING:
+    from rowcall.rollout.corpus import Page
+    from rowcall.rollout.tasks import Task
+
+app = Typer(no_args_is_help=True, help="Make and check data sets.")
+_FORMATS = (
+    "table, wikitables, factbook, musique, hotpotqa, widesearch, deepwidesearch, wideseek, gaia, browsecomp-zh, xbench"
+)
+Out = Annotated[Path, Option(help="The data set folder to write.")]
+Data = Annotated[Path, Argument(metavar="DIR", help="A data set folder.")]
 
 
 @app.command("import")
 def import_data(
     format: Annotated[str, Argument(help=f"One of {_FORMATS}.")],
     source: Annotated[str, Argument(metavar="SRC", help="A folder, a file, or a data set on the Hub.")],
-    out: Annotated[Path, Option(help="The data set folder to write.")],
-    max_rows: Annotated[int | None, Option(min=3, help="The most rows in one wikitables or factbook task.")] = None,
+    out: Out,
+    docs: Annotated[Path | None, Option(help="For table: the folder of documents that hold its cells.")] = None,
+    key: Annotated[str | None, Option(help="For table: the column that names the rows. By default, the first.")] = None,
+    max_rows: Annotated[int | None, Option(min=3, help="The most rows in one task, where tasks are made.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Turn public data into tasks, and a corpus to search if it has one."""
-    from rowcall.rollout.dataset import Dataset
+    """Turn public data, or your own tables and documents, into tasks and a corpus to search."""
     from rowcall.rollout.importers.formats import import_data
 
-    imported = import_data(format, source, max_rows)
-    Dataset.write(out, imported.tasks, imported.pages)
-    splits, pages = Counter(task.split for task in imported.tasks), len(imported.pages)
-    skipped = {reason: count for reason, count in imported.skipped.items() if count}
-    counts = ", ".join(f"{count:,} {name}" for name, count in splits.most_common())
-    lines = [f"{out}: {pages:,} pages; {counts} tasks", *(f"Left out {n:,} {why}" for why, n in skipped.items())]
-    result = {"tasks": splits, "pages": pages, "skipped": skipped, "out": out.resolve()}
+    imported = import_data(format, source, max_rows, docs, key)
+    _write(out, imported.tasks, imported.pages, imported.skipped, as_json)
+
+
+@app.command()
+def synth(data: Data, out: Out, as_json: Json = False) -> None:
+    """Make wide, deep and deep-wide tasks from a data set's tables, and keep those that its corpus answers."""
+    from rowcall.rollout.corpus import Page
+    from rowcall.rollout.dataset import CORPUS, Dataset
+    from rowcall.rollout.importers.synth import synthesise
+    from rowcall.rollout.records.jsonl import read_jsonl
+
+    tasks, skipped = synthesise(Dataset(data))
+    _write(out, tasks, read_jsonl(data / CORPUS, Page), skipped, as_json)
+
+
+@app.command()
+def check(
+    data: Data,
+    overrides: Overrides = None,
+    config: Annotated[
+        str | None, Option(help="Also show the tokens that SFT would train on under this config.")
+    ] = None,
+    against: Annotated[list[Path] | None, Option(help="Another data set whose test tasks must not overlap.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the tasks' sizes, their overlap with test sets, and the lengths and masks of SFT's samples."""
+    from rowcall.scripts.data_report import print_check
+    from rowcall.train.check import check_data
+
+    settings = read_config(config, [*(overrides or ()), f"data={data}", "out=."]) if config else None
+    show(check_data(data, against or (), settings), as_json, print_check)
+
+
+def _write(
+    out: Path, tasks: Sequence["Task"], pages: Iterable["Page"], left_out: Mapping[str, int], as_json: bool
+) -> None:
+    from rowcall.rollout.dataset import Dataset
+
+    count = Dataset.write(out, tasks, pages).passages()
+    splits, kinds = Counter(task.split for task in tasks), Counter(task.stratum for task in tasks if task.stratum)
+    skipped = {reason: number for reason, number in left_out.items() if number}
+    lines = [f"{out}: {count:,} pages; {_counts(splits)} tasks" + (f" ({_counts(kinds)})" if len(kinds) > 1 else "")]
+    lines += [f"Left out {number:,} {reason}" for reason, number in skipped.items()]
+    result = {"tasks": splits, "kinds": kinds, "pages": count, "skipped": skipped, "out": out.resolve()}
     show(result, as_json, lambda _: print(*lines, sep="\n"))
+
+
+def _counts(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common())

@@ -30,7 +30,11 @@ def export(
 @app.command()
 def serve(
     export: Annotated[Path, Argument(metavar="DIR", help="An export.")],
-    corpus: Annotated[Path, Option(help="A folder with the corpus.jsonl to search.")],
+    corpus: Annotated[Path | None, Option(help="A data set or a folder of documents to search.")] = None,
+    search: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Search the web, as in engine=serper. One setting at a time."),
+    ] = None,
     url: Annotated[str | None, Option(help="A vLLM server. By default, the embedded engine is started.")] = None,
     model: Annotated[str | None, Option(help="The server's name for the export.")] = None,
     api_key_env: Annotated[str | None, Option(help="The environment variable that holds the server's key.")] = None,
@@ -38,7 +42,8 @@ def serve(
     """Offer an exported sub-agent as MCP tools, on standard input and output."""
     import asyncio
 
+    from rowcall.configs.load import overridden
     from rowcall.rollout.exported import open_export
     from rowcall.scripts.serve import serve
 
-    asyncio.run(serve(open_export(export, corpus, url, model, api_key_env)))
+    asyncio.run(serve(open_export(export, corpus, url, model, api_key_env, overridden({}, search or ()))))

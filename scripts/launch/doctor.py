@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import PackageNotFoundError, requires, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from packaging.requirements import Requirement
 
@@ -17,6 +19,7 @@ from rowcall.configs.schema import Config, HardwareConfig, JudgeConfig, ModelCon
 from rowcall.models.checkpoint import adapter_files
 from rowcall.models.client import EngineClient
 from rowcall.rollout.dataset import Dataset, index_corpus
+from rowcall.rollout.web.web import open_web
 from rowcall.train.plan.phases import plan
 
 LEAST_DRIVER = 580  # the first for CUDA 13, which the pinned torch and vLLM are built with
@@ -58,6 +61,8 @@ def _checks(runs: Sequence[Config]) -> Iterator[tuple[str, Callable[[], str]]]:
         name = config.out.name
         yield f"{name}: plan", partial(_fits, config)
         yield f"{name}: data", partial(_data, config)
+        if config.search.engine != "corpus" and not config.search.replay:
+            yield f"{name}: search", partial(_search, config)
         for key in ("model", "partner", "teacher", "judge"):
             if (model := getattr(config, key)) and model.url:
                 yield f"{name}: {key}", partial(_endpoint, model)
@@ -118,8 +123,18 @@ def _data(config: Config) -> str:
     dataset, splits = Dataset(config.data), {"train"} if {"sft", "grpo"} & set(config.stages) else set()
     splits |= {config.eval.split} if "eval" in config.stages else set()
     splits |= {"validation"} if "grpo" in config.stages and config.grpo.keep_best else set()
-    index_corpus(config.data)
+    if config.search.engine == "corpus":
+        index_corpus(config.data)
     return ", ".join(f"{len(dataset.split(split))} {split} tasks" for split in sorted(splits))  # type: ignore[arg-type]
+
+
+def _search(config: Config) -> str:
+    async def ask(scratch: str) -> str:
+        async with open_web(config.search.model_copy(update={"retry_seconds": 5}), Path(scratch) / "cache") as web:
+            return f"{config.search.engine} gives {len(await web.search('Oslo', 3))} results"
+
+    with TemporaryDirectory() as scratch:
+        return asyncio.run(ask(scratch))
 
 
 def _endpoint(model: ModelConfig | JudgeConfig) -> str:

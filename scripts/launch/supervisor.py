@@ -139,8 +139,11 @@ class Supervisor:
             print("\nStopping at a checkpoint. Press Ctrl-C again to stop at once.", file=sys.stderr)
         for worker in self._workers:
             worker.signal(signal.SIGUSR1)
-        killed = lambda: any((worker.code or 0) < 0 for worker in self._workers)  # noqa: E731
-        self._wait(self._workers, SAVE_SECONDS, lambda: self._signals > 1 or killed())
+        self._wait(self._workers, SAVE_SECONDS, lambda: self._signals > 1 or self._one_was_killed())
+
+    def _one_was_killed(self) -> bool:
+        """Then the other ranks cannot save."""
+        return any((worker.code or 0) < 0 for worker in self._workers)
 
     def _stop(self, processes: Sequence[Process]) -> None:
         """vLLM frees its GPUs and its shared memory if it is asked first."""

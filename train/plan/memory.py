@@ -37,7 +37,7 @@ def kv_per_token(shape: Shape, gpus: int) -> float:
 
 def saved_bytes_per_token(shape: Shape) -> int:
     """What one layer keeps for its backward pass. Norms keep float32, and each LoRA layer a copy of its input."""
-    return 2 * (4 * shape.mlp_width + 11 * shape.hidden_size + 8 * shape.query_width)
+    return 2 * (4 * shape.mlp_width + 14 * shape.hidden_size + 8 * shape.query_width)
 
 
 def training_memory(shape: Shape, settings: TrainConfig, lora_rank: int, tokens: int) -> Memory:

@@ -1,0 +1,1 @@
+"""`rowcall run`: using the agents on a question that has no gold."""

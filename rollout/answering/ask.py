@@ -1,0 +1,109 @@
+"""One question, answered in a folder that lets it go on after an interruption."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.load import load_config
+from rowcall.configs.schema import Config
+from rowcall.models.checkpoint import fingerprint
+from rowcall.models.engine.process import Engines
+from rowcall.rollout.agents.crew import Crew, Team, new_agent
+from rowcall.rollout.agents.kits import roles_of
+from rowcall.rollout.agents.loop import ContextFullError
+from rowcall.rollout.agents.reader import open_reader
+from rowcall.rollout.corpus import Corpus
+from rowcall.rollout.dataset import CORPUS, open_corpus
+from rowcall.rollout.episode import Agent, Episode, Turn
+from rowcall.rollout.play import conduct
+from rowcall.rollout.policies.connect import connect_team, serve_players
+from rowcall.rollout.records import store
+from rowcall.rollout.records.journal import Journal
+from rowcall.rollout.records.jsonl import read_json, write_jsonl
+
+TURNS = "turns.jsonl"
+_FREE_ON_RESUME = frozenset({"sft", "grpo", "eval", "seconds", "searches", "visits", "planner_turns"})
+
+
+@dataclass(frozen=True, slots=True)
+class KeptTurn:
+    place: str
+    turn: Turn | None
+    """None where the context was full."""
+    version: int = 1
+
+
+class Remembering:
+    """Gives back the turns that were taken before an interruption, and keeps each new one.
+
+    Sub-agents may finish in another order the second time, so a turn is known by its agent's task and not by its id.
+    """
+
+    def __init__(self, team: Team, journal: Journal[KeptTurn]) -> None:
+        self._team, self._journal = team, journal
+        self._kept = {kept.place: kept.turn for kept in journal.records}
+        self._names: dict[int, str] = {}
+        self._sent, self._asked = Counter[str](), Counter[int]()
+
+    async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
+        place = self._next_place(agent)
+        if place not in self._kept:
+            try:
+                self._kept[place] = await self._team.player(agent.role).act(agent, seed, tool)
+            except ContextFullError:
+                self._kept[place] = None
+            self._journal.add(KeptTurn(place, self._kept[place]))
+        if (turn := self._kept[place]) is None:
+            raise ContextFullError
+        return turn
+
+    def _next_place(self, agent: Agent) -> str:
+        if agent.id not in self._names:
+            task = repr((agent.role.value, agent.assignment))
+            self._sent[task] += 1
+            self._names[agent.id] = f"{hashlib.sha256(task.encode()).hexdigest()[:16]} {self._sent[task]}"
+        self._asked[agent.id] += 1
+        return f"{self._names[agent.id]} {self._asked[agent.id]}"
+
+
+def ask(question: str, config: Config, documents: Path | None, watch: Callable[[Crew], object]) -> Episode:
+    """`config.out` keeps the turns and the searches. `watch` is given the crew before it starts."""
+    folder = config.out
+    if not question.strip():
+        raise InputError("the question is empty")
+    if (documents is None) == (config.search.engine == "corpus"):
+        raise InputError("say where to search: either --docs FOLDER, or a service, as in search.engine=serper")
+    folder.mkdir(parents=True, exist_ok=True)
+    with store.locked(folder), Engines() as engines:
+        corpus = open_corpus(documents, folder) if documents else None
+        _require_same(question, config)
+
+        async def run() -> Episode:
+            async with AsyncExitStack() as stack, open_reader(config, lambda: cast(Corpus, corpus)) as reader:
+                player = Remembering(await connect_team(served, stack), Journal(folder / TURNS, KeptTurn))
+                episode = Episode("run", 0, [new_agent(0, roles_of(config.agents)[0], question, reader)])
+                watch(crew := Crew(episode, Team(player, player), reader, config.seed))
+                await conduct(episode, crew)
+                return episode
+
+        served = serve_players(config, engines)
+        episode = asyncio.run(run())
+        write_jsonl(folder / store.EPISODES, [episode])
+    return episode
+
+
+def _require_same(question: str, config: Config) -> None:
+    folder, corpus = config.out, config.out / CORPUS
+    asked = {"question": question, "documents": fingerprint([corpus]) if corpus.exists() else ""}
+    if (folder / TURNS).exists():
+        store.require_same(folder, load_config(folder / store.CONFIG), config, _FREE_ON_RESUME)
+        before = read_json(folder / store.VERSIONS, dict[str, Any])["contents"]
+        if changed := [name for name in asked if asked[name] != before[name]]:
+            raise InputError(f"{folder} was begun with another {changed[0].replace('documents', 'set of documents')}")
+    store.describe_stage(folder, config, asked)

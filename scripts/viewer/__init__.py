@@ -1,0 +1,1 @@
+"""`rowcall view`: a run in the browser."""

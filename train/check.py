@@ -1,0 +1,105 @@
+"""What a data set holds, what SFT would make of it, and whether its training tasks give a test away."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from statistics import median
+
+from rowcall.configs.schema import Config
+from rowcall.models.chat import load_chat_format
+from rowcall.rewards.values.text import normalise
+from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.policies.demonstrator import Demonstrator
+from rowcall.rollout.tasks import Task
+from rowcall.rollout.trials import every_trial, play_scripted
+from rowcall.train.samples import sft_samples
+
+DEMONSTRATED_TASKS, SHARED_CELLS = 100, 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Overlap:
+    train: str
+    test: str
+    test_set: str
+    shared: str
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    tasks: int
+    item_f1: float
+    """The demonstrator's, which bounds what SFT can teach."""
+    conversations: int
+    median_tokens: float
+    longest: int
+    over_context: int
+    trained_share: float
+    mask: list[tuple[bool, str]]
+    """One conversation, in runs of text that are trained on or not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    tasks: dict[str, int]
+    median_rows: float
+    most_rows: int
+    overlaps: list[Overlap]
+    lessons: Lessons | None
+
+
+def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> Check:
+    dataset = Dataset(folder)
+    tasks = list(dataset.tasks.values())
+    rows = [len(task.gold.rows) for task in tasks if not task.answers] or [0]
+    training = [task for task in tasks if task.split == "train"]
+    overlaps = [overlap for held_out in (dataset, *map(Dataset, others)) for overlap in _overlaps(training, held_out)]
+    counts = Counter(f"{task.split} {task.stratum or ('deep' if task.answers else 'wide')}" for task in tasks)
+    lessons = _lessons(dataset, config) if config else None
+    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, lessons)
+
+
+def _overlaps(training: Sequence[Task], held_out: Dataset) -> Iterator[Overlap]:
+    """A test task overlaps if its question was trained on, or half of its cells were, each beside its row's key."""
+    questions, holders = {normalise(task.question): task.id for task in training}, defaultdict(list)
+    for task in training:
+        for cell in _cells(task):
+            holders[cell].append(task.id)
+    for task in (task for task in held_out.tasks.values() if task.split != "train"):
+        cells = _cells(task)
+        seen = [holders[cell][0] for cell in cells if cell in holders]
+        if same := questions.get(normalise(task.question)):
+            yield Overlap(same, task.id, held_out.folder.name, "the question")
+        elif seen and len(seen) >= SHARED_CELLS * len(cells):
+            most = Counter(sorted(seen)).most_common(1)[0][0]
+            yield Overlap(most, task.id, held_out.folder.name, f"{len(seen)} of {len(cells)} cells")
+
+
+def _cells(task: Task) -> set[tuple[str, ...]]:
+    places = [task.gold.columns.index(column) for column in task.key]
+    rows = [[normalise(cell or "") for cell in row] for row in task.gold.rows]
+    return {(*(row[at] for at in places), cell) for row in rows for at, cell in enumerate(row) if at not in places}
+
+
+def _lessons(dataset: Dataset, config: Config) -> Lessons:
+    trials, chat = (
+        every_trial(dataset.split("train", DEMONSTRATED_TASKS), 1),
+        load_chat_format(config.model.name, config.model.thinking),
+    )
+    episodes = play_scripted(partial(Demonstrator.team, limits=config.agents), trials, dataset, config, "demonstrator")
+    samples = [sample for episode in episodes for sample in sft_samples(episode, config.roles, chat)]
+    lengths = [len(sample.ids) for sample in samples] or [0]
+    runs = groupby(zip(samples[-1].trained, samples[-1].ids, strict=True) if samples else (), key=lambda pair: pair[0])
+    return Lessons(
+        tasks=len(episodes),
+        item_f1=sum(episode.score.item_f1 for episode in episodes if episode.score) / len(episodes),
+        conversations=len(samples),
+        median_tokens=median(lengths),
+        longest=max(lengths),
+        over_context=sum(length > config.model.context for length in lengths),
+        trained_share=sum(int(sample.trained.sum()) for sample in samples) / (sum(lengths) or 1),
+        mask=[(bool(trained), str(chat.tokenizer.decode([int(id) for _, id in run]))) for trained, run in runs],
+    )

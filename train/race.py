@@ -1,0 +1,71 @@
+"""Training against the clock, by Rowcall or by the stock trainer, with the adapter saved at set times."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Thread
+from typing import Any
+from urllib.request import urlopen
+
+from transformers import PrinterCallback, TrainerCallback
+
+from rowcall.configs.schema import Config
+from rowcall.train.grpo import GrpoTrainer
+from rowcall.train.rollouts import Rollouts
+from rowcall.train.stage import load_trainable, trainer_arguments
+from rowcall.train.stock import StockAsyncTrainer
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    seconds: float
+    steps: int
+    sampled_tokens: int
+    """Counted by the engine, for all roles."""
+    adapter: Path
+
+
+class Stopwatch(TrainerCallback):
+    """It starts when the engine has sampled its first token, so neither side pays for its imports."""
+
+    def __init__(self, config: Config, marks: Sequence[float]) -> None:
+        self._config, self._marks = config, list(marks)
+        self._tokens_before, self._started = self._sampled(), 0.0
+        self.snapshots: list[Snapshot] = []
+
+    def wait_for_start(self) -> None:
+        while self._sampled() == self._tokens_before:
+            time.sleep(0.05)
+        self._started = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        if (seconds := time.monotonic() - self._started) >= self._marks[0]:
+            model.save_pretrained(
+                adapter := self._config.out / f"step-{state.global_step}", save_embedding_layers=False
+            )
+            self.snapshots.append(Snapshot(seconds, state.global_step, self._sampled() - self._tokens_before, adapter))
+            self._marks = [mark for mark in self._marks if mark > seconds]
+            control.should_training_stop = not self._marks
+
+    def _sampled(self) -> int:
+        with urlopen(f"{self._config.model.url}/metrics") as reply:
+            lines = reply.read().decode().splitlines()
+        return sum(int(float(line.split()[-1])) for line in lines if line.startswith("vllm:generation_tokens_total"))
+
+
+def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
+    arguments = trainer_arguments(config.out, config.grpo, config.seed) | {"save_strategy": "no"}
+    watch = Stopwatch(config, marks)
+    with ExitStack() as stack:
+        if stock:
+            trainer = StockAsyncTrainer(load_trainable(config), config, arguments)
+        else:
+            rollouts = stack.enter_context(Rollouts(config, first_step=0))
+            trainer = GrpoTrainer(load_trainable(config), config, arguments, rollouts=rollouts)
+        trainer.remove_callback(PrinterCallback)
+        trainer.add_callback(watch)
+        Thread(target=watch.wait_for_start, daemon=True).start()
+        trainer.train()
+    return watch.snapshots
