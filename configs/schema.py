@@ -354,6 +354,7 @@ class Config(Section):
     out: AbsolutePath
     """The run folder. Each stage writes a folder of its own there."""
     model: ModelConfig
+    """What is trained, evaluated or run."""
     roles: Roles = "both"
     """What `model` plays, and is trained on."""
     partner: ModelConfig | None = None

@@ -1,6 +1,8 @@
 import os
 
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # engines and trainers share the cores
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from pathlib import Path
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from helpers import rowcall
@@ -6,6 +7,7 @@ from helpers import rowcall
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import RECIPES, dump_config, load_config
 from rowcall.configs.pipeline import load_runs
+from rowcall.configs.reference import reference
 
 PLACES = ["data=d", "out=o"]
 
@@ -101,3 +103,8 @@ def test_a_wrong_key_exits_2_before_torch_is_imported():
     assert result.returncode == 2
     assert "rowcall: demo: unknown key grpo.stpes. Did you mean grpo.steps?" in result.stderr
     assert "pydantic" in result.stderr and "torch" not in result.stderr
+
+
+def test_the_config_reference_is_current_and_explains_every_key():
+    assert (Path(__file__).parents[1] / "docs" / "config.md").read_text(encoding="utf-8") == reference()
+    assert "|  |" not in reference()

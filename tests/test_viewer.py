@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rowcall.configs.load import build_config
 from rowcall.configs.schema import GrpoConfig
+from rowcall.models.calls import Call, Reply
 from rowcall.models.chat import load_chat_format
 from rowcall.rollout.corpus import Page
 from rowcall.rollout.dataset import Dataset
@@ -27,11 +28,20 @@ from rowcall.rollout.policies.tokens import in_tokens_of
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import to_line, write_jsonl
 from rowcall.rollout.rewarded import play_rewarded
-from rowcall.scripts.bench.towns import Careless, make_towns
+from rowcall.scripts.bench.towns import make_towns
 from rowcall.scripts.viewer.index import Index
 from rowcall.train.samples import grpo_step
 
 HOSTILE = '</script><script>window.ran = 1</script><img src="http://x.test/" onerror="window.ran = 1">'
+
+
+class Misreading(Demonstrator):
+    async def act(self, agent, seed, tool=""):
+        turn = await super().act(agent, seed)
+        if agent.id == 2 and len(agent.turns) == 1:
+            cells = json.loads(turn.reply.calls[0].arguments)["cells"]
+            turn.reply = Reply(calls=(Call.of("write_cells", cells=cells | {"Colour": cells["Tree"]}),))
+        return turn
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +51,8 @@ def run(tmp_path_factory, random_qwen):
     dataset = Dataset.write(folder / "data", [task], [Page(page.title, f"{page.text}\n{HOSTILE}") for page in pages])
     config = build_config({"data": dataset.folder, "out": folder / "run", "model": {"name": random_qwen}}, [], "test")
     grpo, arena, chat = GrpoConfig(), arena_of(dataset, hits=2), load_chat_format(random_qwen, False)
-    group = [asyncio.run(play_rewarded(task, trial, Careless.team(task), arena, grpo, "both", 0)) for trial in range(4)]
+    teams = [Misreading.team(task), *[Demonstrator.team(task)] * 3]
+    group = [asyncio.run(play_rewarded(task, n, team, arena, grpo, "both", 0)) for n, team in enumerate(teams)]
     for rewarded in group:
         rewarded.episode.agents = [in_tokens_of(chat, agent) for agent in rewarded.episode.agents]
     grpo_step([group], "both", grpo)
@@ -96,6 +107,7 @@ def page(browser, address):
     page.route(
         lambda url: not url.startswith(address), lambda route: problems.append(route.request.url) or route.abort()
     )
+    page.set_default_timeout(10_000)
     page.goto(address)
     yield page
     assert (page.evaluate("window.ran"), page.locator("img").count(), problems) == (None, 0, [])
@@ -119,11 +131,9 @@ def test_curves_are_drawn_and_episodes_sort_by_score_and_stop(page, run):
 
 
 def test_the_table_fills_turn_by_turn_and_a_cell_shows_its_author_source_credit_and_blame(page, run):
-    episode = min(run[1], key=lambda episode: episode.score.item_precision)
-    open_episode(page, episode.trial)
-    right = round(episode.score.item_recall * 20)
-    expect(page.locator("td.right")).to_have_count(right)
-    expect(page.locator(".lane")).to_have_count(len(episode.agents))
+    open_episode(page)
+    expect(page.locator("td.right")).to_have_count(19)
+    expect(page.locator(".lane")).to_have_count(6)
     page.locator("td.wrong").first.click()
     for text in ("Author filler", "Credit +", "Blame page misread", "Gold", HOSTILE):
         expect(page.locator(".inspector")).to_contain_text(text)
@@ -137,7 +147,7 @@ def test_forks_tokens_and_two_checkpoints_side_by_side(page, run):
     page.get_by_text("filler 2, turn 1: Δ +0.500").click()
     expect(page.locator(".continuation h2")).to_have_text(["THINK 0.250", "SEARCH 0.750"])
     page.get_by_role("button", name="Tokens").click()
-    expect(page.locator(".tokens .trained")).to_have_count(len(run[1][0].agents[0].turns), timeout=60_000)
+    expect(page.locator(".tokens .trained")).to_have_count(len(run[1][0].agents[0].turns), timeout=40_000)
     assert all("tool_response" not in text for text in page.locator(".tokens .trained").all_inner_texts())
     page.get_by_label("Compare").select_option(label="eval/sft, trial 0: 1.000")
     expect(page.locator(".facts")).to_contain_text(["grpo/step-000001", "eval/sft · Item-F1 1.000"])

@@ -205,13 +205,15 @@ function episodeView(episode, id) {
   const slider = html("input", {
     type: "range", max: times.length, value: times.length, "aria-label": "Turn", oninput: (event) => draw(+event.target.value),
   });
+  const legend = html("small", {}, ["reads or sends", "writes", "ends"].map((label, at) =>
+    html("span", { class: `series-${at}` }, ` ■ ${label}`)));
   const facts = [run.episodes.find((own) => own.id === id)?.source, episode.outage && `outage: ${episode.outage}`,
     episode.score && `Item-F1 ${fixed(episode.score.item_f1)}`, `${episode.tokens} tokens`, `${episode.searches} searches`];
   return fill(root, {}, [
     html("p", { class: "facts" }, facts.filter(Boolean).join(" · ")),
     episode.accepted.length > 0 && html("p", {}, `Answered: ${episode.answer} · Gold: ${episode.accepted.join(" / ")}`),
     html("div", { class: "panes" },
-      html("div", {}, html("div", { class: "controls" }, slider, counter), table, html("h2", {}, "Agents"), timeline,
+      html("div", {}, html("div", { class: "controls" }, slider, counter), table, html("h2", {}, "Agents ", legend), timeline,
         episode.forks.length > 0 && html("h2", {}, "Forks"), episode.forks.map((fork) => forkView(episode, fork))),
       inspector),
   ]);

@@ -39,7 +39,8 @@ def find(crib: Crib, agent: Agent) -> Reply:
     if "add_rows" in calls_made(agent):
         return _DONE
     queries = [agent.assignment.task if agent.assignment.task in crib.lists else crib.lists[0]]
-    rows = crib.rows_in(read_for(agent))
+    follows_hops = crib.task.answers and not crib.constraints  # where the answer is seldom on the best hit
+    rows = crib.rows_in("\n".join(text for _, text in evidence(agent.turns)) if follows_hops else read_for(agent))
     if calls := crib.look_up(agent, queries, complete=len(rows) == len(crib.rows)):
         return crib.reply(calls)
     if agent.assignment.strategy == "gaps":
