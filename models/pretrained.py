@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 
 def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
-    from transformers import AutoTokenizer
+    """Just as `tokenizer.json` has it. `AutoTokenizer` would take five times as long, importing torch."""
+    from transformers import PreTrainedTokenizerFast
 
     with loading(name):
-        return cast("PreTrainedTokenizerFast", AutoTokenizer.from_pretrained(name))
+        return cast("PreTrainedTokenizerFast", PreTrainedTokenizerFast.from_pretrained(name))
 
 
 def load_model(name: str) -> Any:

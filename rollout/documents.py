@@ -47,6 +47,11 @@ def document_files(folder: Path) -> list[Path]:
     return sorted(p for p in files if not any(part.startswith((".", "~$")) for part in p.relative_to(folder).parts))
 
 
+def valid_unicode(text: str) -> str:
+    """A snippet that was cut inside an emoji, or a PDF's font, can leave half of a character."""
+    return text.encode(errors="replace").decode()
+
+
 def html_text(html: str | bytes) -> tuple[str, str]:
     """The title, and the text without menus and footers. Tables and lists are kept, since they hold the rows."""
     import trafilatura
@@ -62,7 +67,7 @@ def pdf_text(content: bytes) -> str:
     from pypdf.errors import DependencyError, PyPdfError
 
     try:
-        return "\n".join(page.extract_text() for page in PdfReader(io.BytesIO(content)).pages)
+        return valid_unicode("\n".join(page.extract_text() for page in PdfReader(io.BytesIO(content)).pages))
     except (PyPdfError, DependencyError, ValueError, LookupError, TypeError) as error:
         raise UnreadableError(str(error)) from None
 

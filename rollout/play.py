@@ -38,6 +38,8 @@ async def carry_on(episode: Episode, agent_id: int, task: Task, team: Team, aren
     crew = Crew(episode, team, arena.reader, Random(f"{seed} {task.id} {episode.trial}").getrandbits(60))
     try:
         await conduct(episode, crew, agent_id)
+        if task.answers:
+            episode.answer = answer_in(episode.answer)
         episode.score = await arena.grader.score(task, episode.table(), episode.answer)
     except OutageError as error:
         episode.outage = str(error)
@@ -67,7 +69,7 @@ async def _run(crew: Crew, agent: Agent) -> str:
     """Returns what a lead agent answered, or said last."""
     if agent.role.leads:
         await crew.run(agent, desk := PlannerDesk(crew) if agent.role is Role.PLANNER else ReactDesk(crew))
-        return desk.answer or (answer_in(agent.turns[-1].reply.content) if agent.stop is Stop.DONE else "")
+        return desk.answer or (agent.turns[-1].reply.content if agent.stop is Stop.DONE else "")
     await crew.send(agent)
     # A finder's rows are worth what fillers will make of them, and the frozen planner cannot send any.
     if rows := [list(row) for row, finders in crew.table.finders().items() if finders == {agent.id}]:

@@ -1,7 +1,9 @@
 """The `rowcall` command."""
 
 import os
+import resource
 import sys
+from contextlib import suppress
 
 from typer import Typer
 
@@ -30,6 +32,10 @@ def main() -> None:
     # On a CPU the engine and the trainer share cores, and OpenMP threads that spin while idle starve each other.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # Each agent in flight holds a connection, and the usual limit is 1,024 open files.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
     try:
         app()
     except Exception as error:

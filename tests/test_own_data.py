@@ -16,12 +16,14 @@ from rowcall.configs.errors import InputError, OutageError
 from rowcall.rewards.markdown import table_in
 from rowcall.rollout.agents.crew import Team
 from rowcall.rollout.answering import ask as asking
-from rowcall.rollout.answering.files import Answer, Cell, answer_of, writer_for
+from rowcall.rollout.answering.files import Answer, Cell, writer_for
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.documents import read_documents
+from rowcall.rollout.episode import Episode
 from rowcall.rollout.importers.formats import import_data
 from rowcall.rollout.importers.synth import answerable
 from rowcall.rollout.policies.demonstrator import Demonstrator
+from rowcall.rollout.records.jsonl import read_jsonl
 from rowcall.train.check import check_data
 
 COLUMNS = ["Maker", "Lamp", "Watts", "Secret"]
@@ -198,13 +200,14 @@ def test_an_interrupted_run_goes_on_without_taking_a_turn_twice(towns, configure
     monkeypatch.setattr(asking, "connect_team", connect)
     (player := Flaky(task)).fails_at = 11
     with pytest.raises(OutageError):
-        asking.ask(task.question, config, towns.folder, id)
+        asking.ask(task.question, config, towns.folder, id, id)
     with pytest.raises(InputError, match="begun with another question"):
-        asking.ask("Something else?", config, towns.folder, id)
+        asking.ask("Something else?", config, towns.folder, id, id)
     player.fails_at = 99
-    episode = asking.ask(task.question, config, towns.folder, id)
+    answer = asking.ask(task.question, config, towns.folder, id, id)
+    [episode] = read_jsonl(config.out / "episodes.jsonl", Episode)
     assert len(taken) == len(set(taken)) == len(list(episode.turns())) > 11
-    assert [(row["Town"].value, row["Tree"].source) for row in answer_of(episode).rows] == [
+    assert [(row["Town"].value, row["Tree"].source) for row in answer.rows] == [
         (row[0], row[0]) for row in task.gold.rows
     ]
 

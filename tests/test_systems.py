@@ -129,7 +129,10 @@ def test_the_rules_that_the_original_only_asks_for_are_enforced(towns):
 
 def test_the_planner_may_answer_without_a_search(towns, kinds):
     deep, wide = kinds["deep"][0], kinds["wide"][0]
-    for task, reply in ((deep, call("answer", answer=deep.answers[0])), (wide, write_table(wide.gold))):
+    for task, reply in (
+        (deep, call("answer", answer=deep.answers[0])),
+        (wide, f"Final answer:\n{write_table(wide.gold)}"),
+    ):
         episode = play_script(towns, Script(planner=[reply]), task, system="table-as-search")
         assert (episode.score.success, len(episode.agents)) == (1, 1)
 

@@ -1,12 +1,13 @@
 import asyncio
 import json
 import shutil
+from collections import Counter
 from dataclasses import replace
 from statistics import fmean
 
 import pytest
 import torch
-from helpers import metrics, play_script, rowcall, step_episodes
+from helpers import arena_of, metrics, play_script, rowcall, step_episodes
 from references import reference_model, token_logprobs, weights, with_random_adapter
 from safetensors.torch import load_file
 
@@ -20,7 +21,7 @@ from rowcall.rollout.credit import assign_credit
 from rowcall.rollout.episode import Episode, Role
 from rowcall.rollout.policies.tokens import in_tokens_of
 from rowcall.rollout.records.jsonl import read_jsonl
-from rowcall.rollout.rewarded import Rewarded
+from rowcall.rollout.rewarded import Rewarded, play_rewarded
 from rowcall.rollout.scoring.grading import Grader
 from rowcall.scripts.bench.towns import Careless
 from rowcall.train.folder import StageFolder
@@ -206,3 +207,30 @@ def test_syncs_leave_the_base_weights_as_they_were(qwen, configure, tmp_path):
     for _ in range(100):
         trainer.save_model(str(tmp_path / "policy"))
     assert all(torch.equal(weight, before[name]) for name, weight in model.named_parameters())
+
+
+@pytest.mark.parametrize("roles", ["planner", "subagent"])
+def test_a_frozen_partners_turn_is_sampled_once_for_siblings_in_the_same_state(towns, roles):
+    task, asked, group = towns.split("train")[0], Counter(), {}
+
+    class Counted(Careless):
+        async def act(self, agent, seed, tool=""):
+            asked[agent.role.among(roles)] += 1
+            await asyncio.sleep(0)
+            return replace(await super().act(agent, seed), tokens=10, sampled_ids=[1])
+
+    async def play_group(grpo):
+        team, arena = Counted.team(task), arena_of(towns, hits=2)
+        played = await asyncio.gather(*(play_rewarded(task, n, team, arena, grpo, roles, 0, group) for n in range(8)))
+        return [rewarded.episode for rewarded in played]
+
+    episodes = asyncio.run(play_group(GrpoConfig()))
+    turns = [(agent, turn) for episode in episodes for agent in episode.agents for turn in agent.turns]
+    frozen = [turn for agent, turn in turns if not agent.role.among(roles)]
+    assert asked[False] == sum(not turn.reused for turn in frozen) < 0.6 * len(frozen)
+    assert asked[True] == len(turns) - len(frozen) and sum(e.sampled_tokens for e in episodes) == asked.total()
+    assert sum(episode.tokens for episode in episodes) == 10 * len(turns)
+    assert len({episode.score.item_f1 for episode in episodes}) > 1
+    assert not any(
+        turn.reused for episode in asyncio.run(play_group(GrpoConfig(reuse=False))) for turn in episode.turns()
+    )

@@ -218,6 +218,11 @@ def test_two_clients_share_one_limit_and_ask_once_for_the_same_query(tmp_path):
     assert len(service.times) == 32 and service.times[-1] - service.times[0] > 0.85 * 31 / 40
 
 
+def test_a_snippet_cut_inside_an_emoji_is_still_read(tmp_path):
+    [hit] = search(tmp_path, Service({"organic": [{"link": URL, "snippet": "Fun \ud83d"}]}), "serper")
+    assert hit.page.text == "Fun ?"
+
+
 def test_a_retriever_with_flat_hits_and_its_passages_as_a_page(tmp_path):
     flat = {"result": [[{"contents": f"Oslo\nPart {n}.", "url": URL} for n in (1, 2)]]}
     assert visit(tmp_path, Service(flat), URL, engine="retriever").text == "Part 1.\nPart 2."

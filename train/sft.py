@@ -61,7 +61,7 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
 def run_sft(config: Config, resume: bool = False) -> Path:
     dataset = Dataset(config.data)
     with open_stage(StageFolder("sft", config, dataset), resume) as stage:
-        steps = stage.ranks.from_main(lambda: read_steps(choose_episodes(config, dataset), config))
+        steps = read_steps(stage.ranks.from_main(lambda: choose_episodes(config, dataset)), config)
         if stage.first_step < len(steps):
             tokenizer, pack_tokens = load_tokenizer(config.model.name), config.sft.pack_tokens
             stage.train(

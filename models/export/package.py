@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 
@@ -15,7 +15,6 @@ from rowcall.configs.schema import AgentsConfig, Sampling
 from rowcall.models.calls import ToolSchema
 from rowcall.models.chat import ChatFormat, load_chat_format
 from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint, read_manifest
-from rowcall.models.pretrained import load_tokenizer
 
 AGENTS, SKILLS = "agents.json", "skills"
 Form = Literal["adapter", "merged", "merged-float32"]
@@ -77,11 +76,13 @@ def _agents(manifest: Manifest, chat: ChatFormat, briefs: dict[str, Brief]) -> A
 
 
 def _write_tokenizer(chat: ChatFormat, agents: Agents, out: Path) -> None:
-    chat.tokenizer.save_pretrained(out)
+    from transformers import AutoTokenizer  # which is what other projects will load it with
+
+    AutoTokenizer.from_pretrained(chat.tokenizer.name_or_path).save_pretrained(out)
     # Older loaders look for the template in the tokenizer's config, and ignore chat_template.jinja.
     settings = json.loads((out / "tokenizer_config.json").read_bytes())
     _dump(settings | {"chat_template": chat.tokenizer.chat_template}, out / "tokenizer_config.json")
-    saved = ChatFormat(load_tokenizer(str(out)), chat.thinking)
+    saved = ChatFormat(cast(Any, AutoTokenizer.from_pretrained(out)), chat.thinking)
     for role, brief in agents.roles.items():
         opening = brief.instructions, brief.example, brief.tools
         if saved.opening(*opening) != chat.opening(*opening):

@@ -12,6 +12,7 @@ from rowcall.rollout.episode import Result, Turn
 from rowcall.rollout.skills.bank import Banks, load_banks
 from rowcall.rollout.snippets import snippet
 from rowcall.rollout.web.errors import UnavailableError
+from rowcall.rollout.web.record import RECORD
 from rowcall.rollout.web.web import Web, open_web
 
 BETWEEN_HITS = "\n\n"
@@ -58,7 +59,7 @@ async def open_reader(config: Config, corpus: Callable[[], Corpus]) -> AsyncIter
     if config.search.engine == "corpus":
         yield Reader(corpus(), config.agents, skills)
     else:
-        async with open_web(config.search, config.search.cache or config.out / "search.sqlite") as web:
+        async with open_web(config.search, config.search.cache or config.out / RECORD) as web:
             yield Reader(web, config.agents, skills)
 
 

@@ -18,6 +18,7 @@ from rowcall.rollout.agents.crew import Crew, Team, new_agent
 from rowcall.rollout.agents.kits import roles_of
 from rowcall.rollout.agents.loop import ContextFullError
 from rowcall.rollout.agents.reader import open_reader
+from rowcall.rollout.answering.files import Answer, answer_of
 from rowcall.rollout.corpus import Corpus
 from rowcall.rollout.dataset import CORPUS, open_corpus
 from rowcall.rollout.episode import Agent, Episode, Turn
@@ -26,6 +27,7 @@ from rowcall.rollout.policies.connect import connect_team, serve_players
 from rowcall.rollout.records import store
 from rowcall.rollout.records.journal import Journal
 from rowcall.rollout.records.jsonl import read_json, write_jsonl
+from rowcall.rollout.web.record import RECORD
 
 TURNS = "turns.jsonl"
 _FREE_ON_RESUME = frozenset({"sft", "grpo", "eval", "seconds", "searches", "visits", "planner_turns"})
@@ -72,8 +74,14 @@ class Remembering:
         return f"{self._names[agent.id]} {self._asked[agent.id]}"
 
 
-def ask(question: str, config: Config, documents: Path | None, watch: Callable[[Crew], object]) -> Episode:
-    """`config.out` keeps the turns and the searches. `watch` is given the crew before it starts."""
+def ask(
+    question: str,
+    config: Config,
+    documents: Path | None,
+    watch: Callable[[Crew], object],
+    deliver: Callable[[Answer], object],
+) -> Answer:
+    """`config.out` keeps the turns until the answer is delivered. `watch` is given the crew before it starts."""
     folder = config.out
     if not question.strip():
         raise InputError("the question is empty")
@@ -82,7 +90,7 @@ def ask(question: str, config: Config, documents: Path | None, watch: Callable[[
     folder.mkdir(parents=True, exist_ok=True)
     with store.locked(folder), Engines() as engines:
         corpus = open_corpus(documents, folder) if documents else None
-        _require_same(question, config)
+        _resume_or_start(question, config)
 
         async def run() -> Episode:
             async with AsyncExitStack() as stack, open_reader(config, lambda: cast(Corpus, corpus)) as reader:
@@ -95,15 +103,19 @@ def ask(question: str, config: Config, documents: Path | None, watch: Callable[[
         served = serve_players(config, engines)
         episode = asyncio.run(run())
         write_jsonl(folder / store.EPISODES, [episode])
-    return episode
+        deliver(answer := answer_of(episode))
+        (folder / TURNS).unlink(missing_ok=True)
+    return answer
 
 
-def _require_same(question: str, config: Config) -> None:
+def _resume_or_start(question: str, config: Config) -> None:
     folder, corpus = config.out, config.out / CORPUS
-    asked = {"question": question, "documents": fingerprint([corpus]) if corpus.exists() else ""}
+    asked = {"question": question, "set of documents": fingerprint([corpus]) if corpus.exists() else ""}
     if (folder / TURNS).exists():
         store.require_same(folder, load_config(folder / store.CONFIG), config, _FREE_ON_RESUME)
         before = read_json(folder / store.VERSIONS, dict[str, Any])["contents"]
         if changed := [name for name in asked if asked[name] != before[name]]:
-            raise InputError(f"{folder} was begun with another {changed[0].replace('documents', 'set of documents')}")
+            raise InputError(f"{folder} was begun with another {changed[0]}. Delete it, or choose another --out.")
+    elif not config.search.replay:  # a new question gets today's pages
+        (folder / RECORD).unlink(missing_ok=True)
     store.describe_stage(folder, config, asked)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rowcall.configs.errors import InputError
 from rowcall.models.durable import replacing
+from rowcall.rewards.answers import answer_in
 from rowcall.rewards.cells import supports
 from rowcall.rewards.markdown import write_table
 from rowcall.rewards.table import Table
@@ -51,15 +52,13 @@ def answer_of(episode: Episode) -> Answer:
     def typed(value: str | None) -> Cell:
         return Cell(value, next((page for page, text in passages if value and supports(text, value)), ""))
 
+    said = "" if table.rows and not log.columns else answer_in(episode.answer)
     if log.columns:
         rows = [{column: logged(row, column) for column in table.columns} for row in log.rows()]
-    elif table.rows:
-        rows = [dict(zip(table.columns, map(typed, row), strict=True)) for row in table.rows]
     else:
-        return Answer(
-            lead.prompt, episode.answer, ["Answer"], [{"Answer": typed(episode.answer or None)}], str(lead.stop)
-        )
-    return Answer(lead.prompt, episode.answer if log.columns else "", list(table.columns), rows, str(lead.stop))
+        table = table if table.rows else Table(("Answer",), ((said or None,),))
+        rows = [dict(zip(table.columns, map(typed, row), strict=True)) for row in table.rows]
+    return Answer(lead.prompt, said, list(table.columns), rows, str(lead.stop))
 
 
 def writer_for(path: Path) -> Callable[[Answer], None]:

@@ -6,15 +6,17 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import astuple
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from rowcall.configs.errors import InputError
-from rowcall.rollout.corpus import Hit
+from rowcall.rollout.corpus import Hit, Page
+from rowcall.rollout.documents import valid_unicode
 from rowcall.rollout.web.errors import UnavailableError
 
-VERSION = 1
+RECORD, VERSION = "search.sqlite", 1
 _HITS = TypeAdapter(list[Hit])
 
 
@@ -57,7 +59,7 @@ class Record:
 
     async def _fetch(self, id: str, fetch: Callable[[], Awaitable[list[Hit]]]) -> list[Hit]:
         try:
-            hits = await fetch()
+            hits = [Hit(Page(*map(valid_unicode, astuple(page))), score) for page, score in await fetch()]
         except UnavailableError as error:
             self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, NULL, ?)", (id, str(error)))
             raise

@@ -25,7 +25,7 @@ def run(
     from rowcall.configs.errors import InputError
     from rowcall.configs.load import build_config
     from rowcall.rollout.answering.ask import ask
-    from rowcall.rollout.answering.files import answer_of, writer_for
+    from rowcall.rollout.answering.files import writer_for
     from rowcall.rollout.evaluation.players import resolve_players
     from rowcall.scripts.live import LiveTable, print_answer
 
@@ -40,8 +40,7 @@ def run(
             read_config(config, settings) if config else build_config({"model": {}}, settings, "run (or pass --model)")
         )
     with LiveTable() as table:
-        answer = answer_of(ask(question, chosen, docs, table.watch))
-    write(answer)
+        answer = ask(question, chosen, docs, table.watch, write)
     show(answer, as_json, print_answer)
 
 

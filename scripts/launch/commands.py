@@ -68,6 +68,8 @@ class Commands:
 
     def _ranks(self, stage: str, training: Training, argv: Sequence[str]) -> Iterator[Command]:
         meeting = {"MASTER_ADDR": self._address(training.ranks[0]), "MASTER_PORT": str(next(self._ports))}
+        if not self._nodes and sys.platform == "linux":
+            meeting["GLOO_SOCKET_IFNAME"] = "lo"  # or it would listen on the network
         for rank, place in enumerate(training.ranks):
             beside = [other for other, its in enumerate(training.ranks) if its.node == place.node]
             env = self._visible([gpu for other in beside for gpu in training.ranks[other].gpus])

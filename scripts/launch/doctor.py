@@ -32,9 +32,9 @@ class Finding:
     detail: str
 
 
-def examine(runs: Sequence[Config]) -> list[Finding]:
+def examine(runs: Sequence[Config], exact_versions: bool = True) -> list[Finding]:
     findings = []
-    for subject, check in dict(_checks(runs)).items():
+    for subject, check in dict(_checks(runs, exact_versions)).items():
         try:
             findings.append(Finding(subject, True, check()))
         except (InputError, OutageError) as error:
@@ -43,15 +43,17 @@ def examine(runs: Sequence[Config]) -> list[Finding]:
 
 
 def require_healthy(runs: Sequence[Config]) -> None:
-    if problems := [f"{finding.subject}: {finding.detail}" for finding in examine(runs) if not finding.ok]:
+    """Other versions than the pinned ones are someone's choice, so only `doctor` objects to them."""
+    findings = examine(runs, exact_versions=False)
+    if problems := [f"{finding.subject}: {finding.detail}" for finding in findings if not finding.ok]:
         raise InputError("; ".join(problems))
 
 
-def _checks(runs: Sequence[Config]) -> Iterator[tuple[str, Callable[[], str]]]:
+def _checks(runs: Sequence[Config], exact_versions: bool) -> Iterator[tuple[str, Callable[[], str]]]:
     extras = {""} | {extra for config in runs for extra in _extras(config)}
     for pinned in (Requirement(line) for line in requires("rowcall") or () if "==" in line.partition(";")[0]):
         needed = [extra for extra in extras if not pinned.marker or pinned.marker.evaluate({"extra": extra})]
-        yield pinned.name, partial(_package, pinned, needed[0] if needed else None)
+        yield pinned.name, partial(_package, pinned, needed[0] if needed else None, exact_versions)
     yield (
         "GPUs",
         partial(_gpus, max((run.hardware for run in runs), key=lambda own: own.gpus, default=HardwareConfig())),
@@ -79,12 +81,12 @@ def _extras(config: Config) -> Iterator[str]:
         yield "deepspeed"
 
 
-def _package(pinned: Requirement, needed_as: str | None) -> str:
+def _package(pinned: Requirement, needed_as: str | None, exact: bool) -> str:
     try:
         found = version(pinned.name)
     except PackageNotFoundError:
         found = None
-    if needed_as is not None and (found is None or found not in pinned.specifier):
+    if needed_as is not None and (found is None or (exact and found not in pinned.specifier)):
         extra = f"[{needed_as}]" if needed_as else ""
         raise InputError(f'needs {pinned.specifier}, and has {found or "none"}. Run `pip install -e ".{extra}"`.')
     return found or "not installed, and not needed here"
@@ -110,7 +112,7 @@ def _cards() -> list[tuple[str, float, str]]:
     if not shutil.which("nvidia-smi") or visible == "":
         return []
     query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"]
-    answer = subprocess.run([*query, *(["--id", visible] if visible else ())], capture_output=True, text=True)
+    answer = subprocess.run([*query, *(["-i", visible] if visible else ())], capture_output=True, text=True)
     rows = [line.split(", ") for line in answer.stdout.splitlines()] if answer.returncode == 0 else []
     return [(name, float(mebibytes) * 2**20 / 1e9, driver) for name, mebibytes, driver in rows if mebibytes.isdigit()]
 
