@@ -63,7 +63,9 @@ def test_a_table_keeps_only_what_the_documents_hold(docs, tmp_path, suffix):
     assert {task.split for task in imported.tasks} == {"train", "validation", "test"}
 
 
-def test_a_table_among_its_own_documents_is_refused(docs):
+def test_a_table_among_its_own_documents_or_with_a_key_that_they_lack_is_refused(docs, tmp_path):
+    with pytest.raises(InputError, match="Pass another --key"):
+        import_data("table", saved(tmp_path / "Lamps.csv"), None, docs, "Secret")
     with pytest.raises(InputError, match="agents could read the answers"):
         import_data("table", saved(docs / "Lamps.csv"), None, docs, "Lamp")
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,13 +20,22 @@ from rowcall.train.sft import PackedSftTrainer
 from rowcall.train.stage import load_trainable, trainer_arguments
 
 
+@dataclass(frozen=True, slots=True)
+class Gradient:
+    values: Tensor
+    seconds: float
+
+    def distance_from(self, other: "Gradient") -> float:
+        return float((self.values - other.values).norm() / other.values.norm())
+
+
 @contextmanager
 def gradient_meter(config: Config) -> Iterator[Callable[[Step], NDArray[np.float64]]]:
     """On policy, GRPO's gradient is SFT's with each sample weighted by its advantage."""
     model = load_trainable(config)
 
     def gradient(step: Step) -> NDArray[np.float64]:
-        return np.asarray(timed_gradient(model, lambda: trainer.training_step(model, {"step": step}))[1].double())
+        return np.asarray(timed_gradient(model, lambda: trainer.training_step(model, {"step": step})).values.double())
 
     with TemporaryDirectory() as scratch:
         arguments = trainer_arguments(Path(scratch), config.grpo, config.seed)
@@ -36,14 +45,14 @@ def gradient_meter(config: Config) -> Iterator[Callable[[Step], NDArray[np.float
         yield gradient
 
 
-def timed_gradient(model: Any, backward: Callable[[], object]) -> tuple[float, Tensor]:
+def timed_gradient(model: Any, backward: Callable[[], object]) -> Gradient:
     model.zero_grad()
     started = time.perf_counter()
     backward()
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     parts = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
-    gradient = torch.nn.utils.parameters_to_vector(parts).cpu()  # which waits for a GPU
-    return time.perf_counter() - started, gradient
+    values = torch.nn.utils.parameters_to_vector(parts).cpu()  # which waits for a GPU
+    return Gradient(values, time.perf_counter() - started)
 
 
 @torch.no_grad()

@@ -1,9 +1,10 @@
-"""Training against the clock, by Rowcall or by the stock trainer, with the adapter saved at set times."""
+"""Rowcall and the stock trainers against the clock."""
 
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -12,10 +13,14 @@ from urllib.request import urlopen
 from transformers import PrinterCallback, TrainerCallback
 
 from rowcall.configs.schema import Config
+from rowcall.train.gradients import Gradient, on_policy, timed_gradient
 from rowcall.train.grpo import GrpoTrainer
 from rowcall.train.rollouts import Rollouts
+from rowcall.train.samples import Step
 from rowcall.train.stage import load_trainable, trainer_arguments
-from rowcall.train.stock import StockAsyncTrainer
+from rowcall.train.stock import StockAsyncTrainer, StockPaddedTrainer
+
+ROWS_PER_BATCH = (1, 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,7 @@ class Stopwatch(TrainerCallback):
 
 
 def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
+    """Train, and save the adapter after each of `marks` seconds."""
     arguments = trainer_arguments(config.out, config.grpo, config.seed) | {"save_strategy": "no"}
     watch = Stopwatch(config, marks)
     with ExitStack() as stack:
@@ -69,3 +75,26 @@ def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
         Thread(target=watch.wait_for_start, daemon=True).start()
         trainer.train()
     return watch.snapshots
+
+
+def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[str, list[Gradient]]:
+    """Each trainer's gradient of each step, on policy. `GRPOTrainer` gets whichever batch size suits it."""
+    arguments = trainer_arguments(scratch, config.grpo, config.seed)
+    own = GrpoTrainer(load_trainable(config), config, arguments)
+    stock = StockAsyncTrainer(load_trainable(config), config, arguments)
+    padded = StockPaddedTrainer(load_trainable(config), config, arguments)
+    steps = [on_policy(step, own.model) for step in steps]
+    few = replace(steps[0], samples=steps[0].samples[: max(ROWS_PER_BATCH)])
+    timed_gradient(padded.model, partial(padded.update, few, 1))  # to warm up
+    rows = min(ROWS_PER_BATCH, key=lambda rows: timed_gradient(padded.model, partial(padded.update, few, rows)).seconds)
+
+    def update(step: Step) -> None:
+        paid = [sample for sample in step.samples if sample.advantage]
+        own.training_step(own.model, {"step": replace(step, samples=paid)})
+
+    results: dict[str, list[Gradient]] = {"Rowcall": [], "AsyncGRPOTrainer": [], "GRPOTrainer": []}
+    for step in steps:
+        results["GRPOTrainer"].append(timed_gradient(padded.model, partial(padded.update, step, rows)))
+        results["Rowcall"].append(timed_gradient(own.model, partial(update, step)))
+        results["AsyncGRPOTrainer"].append(timed_gradient(stock.model, partial(stock.update, step)))
+    return results

@@ -41,7 +41,7 @@ def time_passes(shape: Shape, tokens: int, repeats: int) -> tuple[str, list[floa
         trainer.current_gradient_accumulation_steps = 1
         model.gradient_checkpointing_enable()
         one_pass = partial(trainer.training_step, trainer.accelerator.prepare(model), {"step": step})
-        seconds = [timed_gradient(model, one_pass)[0] for _ in range(1 + repeats)][1:]
+        seconds = [timed_gradient(model, one_pass).seconds for _ in range(1 + repeats)][1:]
     if not torch.cuda.is_available():
         return "CPU", seconds, None
     return torch.cuda.get_device_name(), seconds, torch.cuda.max_memory_reserved() / 1e9

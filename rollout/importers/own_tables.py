@@ -77,6 +77,8 @@ def _supported(table: Table, corpus: Corpus, skipped: Counter[str]) -> Table:
     skipped["rows whose key is blank or repeated"] += len(table.rows) - len(rows)
     shown = [_shown([cell or "" for cell in row], corpus) for row in rows]
     places = [at for at in range(len(table.columns)) if sum(own[at] for own in shown) >= LEAST_SUPPORT * len(rows)]
+    if 0 not in places:
+        raise InputError(f"the documents mostly lack the names in the column {table.columns[0]}. Pass another --key.")
     for at in sorted(set(range(len(table.columns))) - set(places)):
         skipped[f"column ({table.columns[at]}) that the documents mostly lack"] += 1
     kept = [row for row, own in zip(rows, shown, strict=True) if all(own[at] for at in places)] if places[1:] else []

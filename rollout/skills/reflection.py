@@ -57,15 +57,7 @@ async def reflect(author: Policy, report: str, side: str, kind: str, seed: int) 
         body = (await author.act(Agent(0, Role.AUTHOR, request), seed)).reply.content
     except ContextFullError:
         return None
-    return (
-        Skill(
-            slug(kind),
-            f"lessons from tasks that ask for {'' if kind == 'one answer' else 'a '}{kind}",
-            clip(body, MAX_BODY_CHARS),
-        )
-        if body
-        else None
-    )
+    return Skill(slug(kind), f"lessons from earlier tasks ({kind})", clip(body, MAX_BODY_CHARS)) if body else None
 
 
 def without_specifics(skill: Skill, tasks: Iterable[Task]) -> Skill:

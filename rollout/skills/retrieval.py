@@ -1,6 +1,6 @@
 """Finding a skill by meaning: BM25 and embeddings, fused by rank, and then a reranker if there is one."""
 
-from collections import Counter
+from collections import defaultdict
 from functools import cache, lru_cache
 from threading import Lock
 from typing import Any
@@ -23,11 +23,11 @@ def best_match(need: str, texts: tuple[str, ...], config: SkillsConfig) -> int |
         dense = _similar(need, texts, config.embedder) if config.embedder else []
         # A short query is mostly keywords, and a long one mostly meaning.
         lexical_weight = 1.4 if len(words) <= 2 else 1.0 if len(words) <= 5 else 0.7
-        damping, fused = 15 if len(texts) < 50 else 60, Counter[int]()
+        damping, fused = 15 if len(texts) < 50 else 60, defaultdict[int, float](float)
         for weight, ranking in ((lexical_weight, lexical), (2 - lexical_weight, dense)):
             for rank, (at, score) in enumerate(ranking, start=1):
-                fused[at] += weight * (0.4 + 0.6 * score / ranking[0][1]) / (damping + rank)  # type: ignore[assignment]
-        found = [at for at, _ in fused.most_common()]
+                fused[at] += weight * (0.4 + 0.6 * score / ranking[0][1]) / (damping + rank)
+        found = sorted(fused, key=lambda at: -fused[at])
         if not (found and config.reranker):
             return next(iter(found), None)
         import torch

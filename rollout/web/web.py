@@ -4,11 +4,10 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import aiohttp
@@ -22,9 +21,6 @@ from rowcall.rollout.web.fetch import Fetcher, read_capped
 from rowcall.rollout.web.limiter import Limiter
 from rowcall.rollout.web.record import Record
 from rowcall.rollout.web.services import SERVICES, Request, retry_after
-
-if TYPE_CHECKING:
-    from multidict import CIMultiDictProxy
 
 PASSAGES_OF_A_PAGE = 20
 _LONGEST_PAUSE = 10.0
@@ -89,7 +85,7 @@ class Web:
             raise UnavailableError(f"the page could not be fetched ({warning or 'it has no text'})")
         return [Hit(Page(title, text, page.get("url") or url), 1.0)]
 
-    async def _send(self, request: Request) -> tuple[int, str, "CIMultiDictProxy[str]"]:
+    async def _send(self, request: Request) -> tuple[int, str, Mapping[str, str]]:
         try:
             async with self._session.request(**request, allow_redirects=False) as response:
                 body = (await read_capped(response)).decode(errors="replace")

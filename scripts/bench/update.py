@@ -1,12 +1,10 @@
 """`rowcall bench update`: the time to compute one and the same gradient, against TRL's two stock trainers."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
@@ -19,8 +17,6 @@ from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
 from rowcall.train.samples import Step, paid_turns, to_sample
-
-ROWS_PER_BATCH = (1, 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,38 +47,17 @@ def bench_update(run: Path, repeats: int) -> Updates:
     if not steps:
         raise InputError(f"{run} has no recorded group whose episodes differ in their return")
     with libraries_on_stderr(), TemporaryDirectory() as scratch:
-        from rowcall.train.gradients import on_policy, timed_gradient
-        from rowcall.train.grpo import GrpoTrainer
-        from rowcall.train.stage import load_trainable, trainer_arguments
-        from rowcall.train.stock import StockAsyncTrainer, StockPaddedTrainer
+        from rowcall.train.race import race_updates
 
-        arguments = trainer_arguments(Path(scratch), config.grpo, config.seed)
-        own = GrpoTrainer(load_trainable(config), config, arguments)
-        stock = StockAsyncTrainer(load_trainable(config), config, arguments)
-        padded = StockPaddedTrainer(load_trainable(config), config, arguments)
-        steps = [on_policy(step, own.model) for step in steps]
-        sample = replace(steps[0], samples=steps[0].samples[: max(ROWS_PER_BATCH)])
-        updates: dict[str, tuple[Any, Callable[[Step], object]]] = {
-            "Rowcall": (own, lambda step: own.training_step(own.model, {"step": _with_advantage(step)})),
-            "AsyncGRPOTrainer": (stock, stock.update),
-        }
-        for trainer, update in (*updates.values(), (padded, partial(padded.update, rows_per_batch=1))):
-            timed_gradient(trainer.model, partial(update, replace(sample, samples=sample.samples[:1])))  # to warm up
-        rows = min(
-            ROWS_PER_BATCH, key=lambda rows: timed_gradient(padded.model, partial(padded.update, sample, rows))[0]
-        )
-        updates["GRPOTrainer"] = padded, partial(padded.update, rows_per_batch=rows)
-        results = [
-            {name: timed_gradient(t.model, partial(update, step)) for name, (t, update) in updates.items()}
-            for step in steps
-        ]
+        results = race_updates(config, steps, Path(scratch))
+    own = results["Rowcall"]
     sides = {
         name: Side(
-            Spread.of(result[name][0] for result in results),
-            Spread.of(result[name][0] / result["Rowcall"][0] for result in results),
-            max(float((r[name][1] - r["Rowcall"][1]).norm() / r["Rowcall"][1].norm()) for r in results),
+            Spread.of(update.seconds for update in updates),
+            Spread.of(update.seconds / ours.seconds for update, ours in zip(updates, own, strict=True)),
+            max(update.distance_from(ours) for update, ours in zip(updates, own, strict=True)),
         )
-        for name in updates
+        for name, updates in results.items()
     }
     tokens = Spread.of(sum(len(sample.ids) for sample in step.samples) for step in steps)
     return Updates(sides["GRPOTrainer"].ratio.median, sides["AsyncGRPOTrainer"].ratio.median, tokens, sides)
@@ -101,7 +76,3 @@ def _recorded_steps(folder: Path, config: Config) -> Iterator[Step]:
             ]
             if any(sample.advantage for sample in samples):
                 yield Step(samples, sum(int(sample.trained.sum()) for sample in samples))
-
-
-def _with_advantage(step: Step) -> Step:
-    return replace(step, samples=[sample for sample in step.samples if sample.advantage])
