@@ -24,7 +24,7 @@ def _tables(section: type[Section], title: str, prefix: str = "") -> Iterator[st
     inner: dict[type[Section], list[str]] = {}
     yield f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
     for name, field in section.model_fields.items():
-        kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if _is_section(kind)]
+        kinds: list[Any] = [kind for kind in (field.annotation, *get_args(field.annotation)) if _is_section(kind)]
         for kind in kinds:
             inner.setdefault(kind, []).append(prefix + name)
         if field.description or not kinds:

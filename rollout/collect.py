@@ -49,22 +49,23 @@ def play_journaled(
     files: Sequence[Path] = (),
 ) -> list[Episode]:
     """Trials that the folder already holds are not played again, but outages are. `files` must not have changed."""
-    store.start_or_resume(folder, config, _FREE_ON_RESUME, files)
-    journal = Journal(folder / store.EPISODES, Episode)
-    done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
-    if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
-        if config.search.engine == "corpus":
-            dataset.corpus  # noqa: B018 - a missing one is refused before a model loads
-        with_models(
-            serve_players(config, engines),
-            dataset,
-            lambda team, arena: play_trials(
-                left, lambda _: replace(team, guide=guide), arena, config, label, journal.add
-            ),
-        )
-    latest = {(episode.task_id, episode.trial): episode for episode in journal.records}
-    episodes = [latest.pop((task.id, trial)) for task, trial in trials]
-    write_jsonl(folder / store.EPISODES, [*episodes, *latest.values()])
+    with store.locked(folder):
+        store.start_or_resume(folder, config, _FREE_ON_RESUME, files)
+        journal = Journal(folder / store.EPISODES, Episode)
+        done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
+        if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
+            if config.search.engine == "corpus":
+                dataset.corpus  # noqa: B018 - a missing one is refused before a model loads
+            with_models(
+                serve_players(config, engines),
+                dataset,
+                lambda team, arena: play_trials(
+                    left, lambda _: replace(team, guide=guide), arena, config, label, journal.add
+                ),
+            )
+        latest = {(episode.task_id, episode.trial): episode for episode in journal.records}
+        episodes = [latest.pop((task.id, trial)) for task, trial in trials]
+        write_jsonl(folder / store.EPISODES, [*episodes, *latest.values()])
     if all(episode.outage for episode in episodes):
         raise OutageError(episodes[0].outage)
     return episodes
