@@ -18,7 +18,7 @@ from rowcall.configs.schema import TrainConfig
 
 T = TypeVar("T")
 # srun turns SIGTERM into SIGKILL, but passes SIGUSR1 on.
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 _ZERO3 = {
     "zero_optimization": {"stage": 3, "stage3_gather_16bit_weights_on_model_save": True},
     "bf16": {"enabled": "auto"},
@@ -73,7 +73,12 @@ class Ranks:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        before = [signal.signal(number, lambda *_: setattr(self, "told_to_stop", True)) for number in _STOP_SIGNALS]
+        def hear(number: int, _: object) -> None:
+            if self.told_to_stop and number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.told_to_stop = True
+
+        before = [signal.signal(number, hear) for number in _STOP_SIGNALS]
         try:
             yield
         finally:
