@@ -229,6 +229,7 @@ async function drawEpisodes(ids) {
   compare.value = ids[1] ?? "";
   show(main, html("h1", {}, episodes[0].question), others.length > 0 && html("div", { class: "controls" }, compare),
     html("div", { class: "side-by-side" }, episodes.map((episode, at) => episodeView(episode, ids[at]))));
+  scrollTo(0, 0);
 }
 
 async function load() {
