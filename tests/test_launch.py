@@ -90,7 +90,7 @@ def test_a_finished_run_is_never_overwritten(launched, pipeline, monkeypatch):
         ([], 2, "holds an earlier run"),
         (["--resume", "seed=5"], 2, "made with seed=0"),
         (["--resume", "grpo.steps=9"], 2, "Move it away to train further"),
-        (["--resume"], 0, ""),
+        (["--resume", "model.context=1400", "sft.ranks=4"], 0, ""),
     ]:
         result = rowcall("launch", pipeline, *arguments)
         assert (result.returncode, message in result.stderr) == (code, True), result.stderr

@@ -61,7 +61,7 @@ class StageFolder:
         """A stage that a budget has ended counts as finished, until its budgets are changed."""
         if not self.adapter.exists():
             return False
-        self._require_same(read_manifest(self.adapter).config)
+        self._require_same(read_manifest(self.adapter).config, going_on=False)
         ended = self.path / _ENDED_UNDER
         return self.name == "sft" or (ended.exists() and ended.read_text(encoding="utf-8") == self._budgets())
 
@@ -114,12 +114,13 @@ class StageFolder:
     def _budgets(self) -> str:
         return self.config.grpo.model_dump_json(include={"steps", "minutes", "sampled_tokens"})
 
-    def _require_same(self, saved: Config) -> None:
+    def _require_same(self, saved: Config, going_on: bool = True) -> None:
         free = _FREE_ON_RESUME | ({"sft", "teacher"} if self.name == "grpo" else {"grpo"})
         if self.settings.sharding != "zero3":  # whose optimizer state is saved rank by rank
             free |= {"ranks"}
         if self.name == "sft" and step_checkpoints(self.path):  # it decides which conversations are in the steps
             free -= {"context"}
+        free |= set() if going_on else {"ranks", "sharding", "context"}
         store.require_same(self.path, saved, self.config, free)
 
 

@@ -78,7 +78,12 @@ def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
 
 
 def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[str, list[Gradient]]:
-    """Each trainer's gradient of each step, on policy. `GRPOTrainer` gets whichever batch size suits it."""
+    """Each trainer's gradient of each step, on policy. `GRPOTrainer` gets whichever batch size suits it.
+
+    Both packers may put a whole step in one row. Smaller rows would cost the stock one more, since it does not sort.
+    """
+    whole = max(sum(len(sample.ids) for sample in step.samples) for step in steps)
+    config = config.model_copy(update={"grpo": config.grpo.model_copy(update={"pack_tokens": whole})})
     arguments = trainer_arguments(scratch, config.grpo, config.seed)
     own = GrpoTrainer(load_trainable(config), config, arguments)
     stock = StockAsyncTrainer(load_trainable(config), config, arguments)

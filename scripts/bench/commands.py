@@ -118,7 +118,7 @@ def _commands(folder: Path, settings: Sequence[str], scale: int) -> Iterator[tup
     own = load_config(RECIPE, [*settings, f"out={run}", *sizes, *steps, "gain.states=2", "gain.repeats=2"])
     config.write_text(dump_config(own), encoding="utf-8")
     tasks = Dataset(own.data).split("test", scale)
-    skills = ["agents.skills=true", "skills.rounds=1", "skills.embedder=null", "eval.tasks=4"]
+    skills = ["agents.skills=true", "skills.rounds=1", "skills.embedder=null", "eval.tasks=4", "model.context=2048"]
     commands: dict[str, Sequence[object]] = {
         "--help": (),
         "plan": ("pipeline" if scale > 1 else "qwen3-4b",),

@@ -28,7 +28,7 @@ _WORLD = World(partial(make_towns, rows=[7]), Careless.team)
 _BOTH = ("grpo.group_size=4", "grpo.groups_per_step=1", "eval.tasks=48")
 _OWN = ("grpo.reuse=true", "grpo.max_staleness=2")
 _STOCK = ("grpo.max_staleness=4", "concurrency=12")
-_STOCK_STEP_TOKENS = {"subagent": 2048, "planner": 1024, "both": 3072}
+_STOCK_STEP_TOKENS = {"subagent": 4096, "planner": 1024, "both": 5120}
 
 
 @dataclass(frozen=True, slots=True)
