@@ -1,5 +1,6 @@
 """Tables as the scorer sees them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 Row = tuple[str | None, ...]
@@ -10,3 +11,7 @@ Row = tuple[str | None, ...]
 class Table:
     columns: tuple[str, ...] = ()
     rows: tuple[Row, ...] = ()
+
+    def only(self, columns: Sequence[str]) -> "Table":
+        places = [self.columns.index(column) for column in columns]
+        return Table(tuple(columns), tuple(tuple(row[at] for at in places) for row in self.rows))

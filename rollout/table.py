@@ -63,9 +63,12 @@ class TableLog:
     def behind(self, row: Key, column: str) -> Write | None:
         return self._standing.get((identity(row), column))
 
+    def writes_to(self, row: Key, column: str) -> Sequence[Write]:
+        return self._cell_writes.get((identity(row), column), ())
+
     def rivals(self, row: Key, column: str) -> list[Write]:
         """The writes that gave a cell another value than the one that stands."""
-        standing, writes = self.behind(row, column), self._cell_writes.get((identity(row), column), ())
+        standing, writes = self.behind(row, column), self.writes_to(row, column)
         if standing is None or len(writes) < 2:
             return []
         differing = (write for write in writes if not same_value(write.value, standing.value))

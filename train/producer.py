@@ -23,7 +23,7 @@ from rowcall.rollout.concurrency import together
 from rowcall.rollout.credit import own_return
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.evaluation.summary import valid_calls
-from rowcall.rollout.policies.connect import connect, connect_engine, team_of
+from rowcall.rollout.policies.connect import connect_for_training, team_of
 from rowcall.rollout.policies.reuse import GroupTurns
 from rowcall.rollout.policies.tokens import TokenPolicy
 from rowcall.rollout.records.jsonl import write_jsonl
@@ -64,9 +64,7 @@ class Producer:
         running: asyncio.Queue[asyncio.Task[Step]] = asyncio.Queue()
         async with AsyncExitStack() as stack:
             self._arena = await stack.enter_async_context(open_arena(dataset, config))
-            untruncated = Sampling(temperature=config.grpo.temperature, top_p=1, top_k=0)
-            self._own = await connect_engine(config.with_adapter(None).model, untruncated, stack)
-            self._partner = await connect(config.partner, config.sampling, stack) if config.partner else None
+            self._own, self._partner = await connect_for_training(config, stack)
             await _require_processed_logprobs(self._own)
             stack.push_async_callback(self._withdraw)
             async with asyncio.TaskGroup() as jobs:

@@ -14,13 +14,13 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.async_grpo_config import AsyncGRPOConfig
 from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer, AsyncRolloutLoop, Rollout, TurnRecord
 
-from rowcall.configs.schema import Config, Sampling
+from rowcall.configs.schema import Config
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.credit import own_return
 from rowcall.rollout.dataset import Dataset
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play
-from rowcall.rollout.policies.connect import connect, connect_engine, team_of
+from rowcall.rollout.policies.connect import connect_for_training, team_of
 from rowcall.rollout.trials import open_arena
 from rowcall.train.grpo import CLIP_HIGH, without_gpu_lookup
 from rowcall.train.packing import collate, fill_rows, use_tree_attention
@@ -39,9 +39,7 @@ class EpisodeLoop(AsyncRolloutLoop):
         await super().setup()
         config, self._tasks = self._config, Dataset(self._config.data)
         self._arena = await self._stack.enter_async_context(open_arena(self._tasks, config))
-        untruncated = Sampling(temperature=config.grpo.temperature, top_p=1, top_k=0)
-        self._own = await connect_engine(config.with_adapter(None).model, untruncated, self._stack)
-        self._partner = config.partner and await connect(config.partner, config.sampling, self._stack)
+        self._own, self._partner = await connect_for_training(config, self._stack)
 
     async def close(self) -> None:
         await self._stack.aclose()

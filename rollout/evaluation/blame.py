@@ -9,7 +9,7 @@ from rowcall.rewards.cells import supports
 from rowcall.rewards.marking import Marks
 from rowcall.rollout.agents.reader import evidence
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.table import Key, Write, identity
+from rowcall.rollout.table import Key, identity
 from rowcall.rollout.tasks import Task
 
 
@@ -37,29 +37,27 @@ def blame(episode: Episode, task: Task, marks: Marks) -> Iterator[Miss]:
     """A page counts as retrieved if an agent that worked on the row was shown the gold value."""
     log, gold, pairs = episode.log(), task.gold, {pair.gold: pair for pair in marks.pairs}
     keys, answer = log.rows(), episode.table()
-    writes: dict[Key, list[Write]] = defaultdict(list)
     workers: dict[Key, set[int]] = defaultdict(set)
     for write in episode.writes:
-        writes[identity(write.row)].append(write)
         workers[identity(write.row)].add(write.agent)
     for agent in episode.agents:
         workers[identity(agent.assignment.row)].add(agent.id)
 
     def cause(number: int, at: int, key: Key) -> Cause:
         column, wanted = answer.columns[marks.columns[at]], gold.rows[number][at] or ""
-        if any(write.column == column and task.marker.is_right(number, at, write.value) for write in writes[key]):
+        if any(task.marker.is_right(number, at, write.value) for write in log.writes_to(key, column)):
             return Cause.OVERWRITTEN
-        readers = workers[key] if keys else range(len(episode.agents))
+        readers = workers[identity(key)] if keys else range(len(episode.agents))
         passages = (text for agent in readers for _, text in evidence(episode.agents[agent].turns))
         return Cause.MISREAD if any(supports(text, wanted) for text in passages) else Cause.PAGE
 
     absent = Cause.COLUMNS if answer.rows and not marks.columns else Cause.ROW
-    for number, row in enumerate(gold.rows):
-        name, pair = tuple(row[gold.columns.index(column)] for column in task.key), pairs.get(number)
+    for number, (row, name) in enumerate(zip(gold.rows, gold.only(task.key).rows, strict=True)):
+        pair = pairs.get(number)
         for at, column in enumerate(gold.columns):
             if not (pair and pair.right[at]):
                 written = answer.rows[pair.answer][marks.columns[at]] if pair else None
-                why = cause(number, at, identity(keys[pair.answer]) if keys else ()) if pair else absent
+                why = cause(number, at, keys[pair.answer] if keys else ()) if pair else absent
                 yield Miss(task.id, episode.trial, name, column, row[at] or "", written, why, task.canary)
 
 

@@ -59,16 +59,16 @@ def _variants(task: Task, family: str) -> Iterator[Task]:
     rng.shuffle(choices)
 
     def variant(stratum: str, constraint: Constraint, **fields: object) -> Task:
-        leads = replace(task.leads, constraints=(constraint,), candidates=_only(task.gold, [key, constraint.column]))
+        leads = replace(task.leads, constraints=(constraint,), candidates=task.gold.only([key, constraint.column]))
         return replace(task, id=f"{task.id} ({stratum})", stratum=stratum, leads=leads, **fields)  # type: ignore[arg-type]
 
     for constraint, rows in [choice for choice in choices if len(choice[1].rows) == 1 and not choice[0].negated][:1]:
         question = f"Which {key} in {title} is the one whose {constraint}?"
-        answers = _only(rows, [key]).rows[0]
+        answers = rows.only([key]).rows[0]
         yield variant("deep", constraint, question=question, answers=answers, key=(), gold=Table(), rules={})
     several = sorted((choice for choice in choices if len(choice[1].rows) > 1), key=lambda choice: choice[0].negated)
     for constraint, rows in several[:1] if len(task.gold.columns) > 2 else ():
-        gold = _only(rows, [column for column in rows.columns if column != constraint.column])
+        gold = rows.only([column for column in rows.columns if column != constraint.column])
         question = f"Make a table of those in {title} whose {constraint}, with the columns {' | '.join(gold.columns)}."
         rules = {column: rule for column, rule in task.rules.items() if column in gold.columns}
         yield variant("deep-wide", constraint, question=question, gold=gold, rules=rules)
@@ -77,15 +77,10 @@ def _variants(task: Task, family: str) -> Iterator[Task]:
 def _constraints(task: Task, column: str) -> Iterator[tuple[Constraint, Table]]:
     """Conditions that some rows meet and some do not, with those that do. None names a row or has two spellings."""
     gold, at = task.gold, task.gold.columns.index(column)
-    values, keys = [row[at] or "" for row in gold.rows], [row[0] or "" for row in _only(gold, task.key).rows]
+    values, keys = [row[at] or "" for row in gold.rows], [row[0] or "" for row in gold.only(task.key).rows]
     for value, count in Counter(values).items() if all(map(normalise, values)) else ():
         ambiguous = any(other != value and (same_value(other, value) or shows(other, value)) for other in values)
         if len(value) > MAX_VALUE_CHARS or count == len(values) or ambiguous or any(shows(value, key) for key in keys):
             continue
         for constraint in (Constraint(column, value), Constraint(column, value, negated=True)):
             yield constraint, Table(gold.columns, tuple(row for row in gold.rows if constraint.met_by(row[at] or "")))
-
-
-def _only(table: Table, columns: Sequence[str]) -> Table:
-    places = [table.columns.index(column) for column in columns]
-    return Table(tuple(columns), tuple(tuple(row[at] for at in places) for row in table.rows))

@@ -27,6 +27,13 @@ async def connect_team(config: Config, stack: AsyncExitStack) -> Team:
     return team_of(config.roles, own, partner)
 
 
+async def connect_for_training(config: Config, stack: AsyncExitStack) -> tuple[TokenPolicy, Policy | None]:
+    """The base model, sampling from its whole vocabulary as the trainer assumes, and the frozen partner."""
+    untruncated = Sampling(temperature=config.grpo.temperature, top_p=1, top_k=0)
+    own = await connect_engine(config.with_adapter(None).model, untruncated, stack)
+    return own, await connect(config.partner, config.sampling, stack) if config.partner else None
+
+
 def team_of(roles: Roles, own: Policy, partner: Policy) -> Team:
     return Team(planner=partner if roles == "subagent" else own, subagent=partner if roles == "planner" else own)
 

@@ -23,7 +23,7 @@ from rowcall.rollout.gain.forks import Forks
 from rowcall.rollout.policies.tokens import in_tokens_of
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import read_jsonl
-from rowcall.rollout.table import REJECTION, Write, identity
+from rowcall.rollout.table import REJECTION, Write
 from rowcall.rollout.tasks import Task
 
 Json = dict[str, Any]
@@ -108,25 +108,19 @@ def _table(episode: Episode, task: Task | None) -> Json:
     """Each cell has every write that it got, so the page can show the table as it was at any moment."""
     log, table = episode.log(), episode.table()
     marks = task and task.marker.mark(table, Verdicts())
+    gold_names = task.gold.only(task.key).rows if task else ()
     misses = {(m.row, m.column): m.cause for m in blame(episode, task, marks)} if task and marks else {}
     pairs = {pair.answer: pair for pair in marks.pairs} if marks else {}
     gold_place = {table.columns[own]: at for at, own in enumerate(marks.columns)} if marks else {}
-    history: dict[tuple[tuple[str, ...], str], list[Write]] = {}
-    for write in episode.writes:
-        history.setdefault((identity(write.row), write.column), []).append(write)
-
-    def gold_name(number: int) -> tuple[str | None, ...]:
-        assert task is not None
-        return tuple(task.gold.rows[number][task.gold.columns.index(column)] for column in task.key)
 
     def cell(number: int | None, key: tuple[str, ...], column: str, typed: str | None = None) -> Json:
-        writes = [_write(episode, write) for write in history.get((identity(key), column), ())]
+        writes = [_write(episode, write) for write in log.writes_to(key, column)]
         writes += [{"value": typed, "agent": 0, "time": 0}] if typed else []
         pair, at = pairs.get(number) if number is not None else None, gold_place.get(column)
         if task and pair and at is not None:
             for write in writes:
                 write["right"] = task.marker.is_right(pair.gold, at, write["value"])
-            cause = misses.get((gold_name(pair.gold), task.gold.columns[at]))
+            cause = misses.get((gold_names[pair.gold], task.gold.columns[at]))
             return {"writes": writes, "gold": task.gold.rows[pair.gold][at], "blame": cause}
         judged = task and number is not None and column not in log.constraints
         surplus = {"blame": "not a gold row" if marks and marks.columns else "wrong columns"} if judged else {}
