@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tantivy
-from tantivy import Filter, Occur, Query
+from tantivy import Filter, Query
 
 from rowcall.configs.errors import InputError
+from rowcall.rollout.ranking import BOOSTS, Match, Ranking
 
-TITLE_BOOST = 2.0
 MAX_QUERY_TERMS = 64
 
 # Chinese has no spaces, so each Han character is a term.
@@ -57,7 +57,7 @@ def build_index(pages: Iterable[Page], folder: Path | None = None) -> tantivy.In
     """Without a folder, it is kept in memory."""
     schema = tantivy.SchemaBuilder()
     schema.add_text_field("address", stored=True, tokenizer_name="raw", index_option="basic")
-    for field in ("title", "text"):
+    for field in BOOSTS:
         schema.add_text_field(field, stored=True, tokenizer_name="rowcall", index_option="freq")
     index = tantivy.Index(schema.build(), path=str(folder) if folder else None)
     index.register_tokenizer("rowcall", _ANALYZER)
@@ -74,6 +74,7 @@ class Corpus:
     def __init__(self, index: Path | tantivy.Index) -> None:
         opened = tantivy.Index.open(str(index)) if isinstance(index, Path) else index
         self._schema, self._searcher = opened.schema, opened.searcher()
+        self._ranking = Ranking(self._searcher, self._schema)
         if isinstance(index, Path) and not self._searcher.num_docs:
             raise InputError(f"the corpus of {index.parents[1]} has no pages")
 
@@ -81,22 +82,17 @@ class Corpus:
         return self._searcher.num_docs
 
     def search(self, query: str, limit: int) -> list[Hit]:
-        # Built term by term, so that nothing in a query is read as query syntax.
         words = list(dict.fromkeys(terms(query)))[:MAX_QUERY_TERMS]
-        return self._hits(Query.boolean_query([(Occur.Should, self._term(word)) for word in words]), limit)
+        return self._hits(self._ranking.best(words, limit))
 
     def visit(self, address: str) -> Page | None:
         """The page at an address. Passages that share one are a single page."""
         address = _tidy(address)
         query = Query.term_query(self._schema, "address", address, "basic")
-        parts = [page for page, _ in self._hits(query, limit=self._searcher.doc_freq("address", address) or 1)]
+        found = self._searcher.search(query, self._searcher.doc_freq("address", address) or 1, count=False).hits
+        parts = [page for page, _ in self._hits(found)]
         return Page(parts[0].title, "\n".join(part.text for part in parts), parts[0].url) if parts else None
 
-    def _term(self, word: str) -> Query:
-        """A word counts mostly once. Summing its fields lets a page that repeats one word beat a page with all."""
-        title, text = (Query.term_query(self._schema, field, word, "freq") for field in ("title", "text"))
-        return Query.disjunction_max_query([Query.boost_query(title, TITLE_BOOST), text], tie_breaker=0.1)
-
-    def _hits(self, query: Query, limit: int) -> list[Hit]:
-        found = ((self._searcher.doc(at), score) for score, at in self._searcher.search(query, limit, count=False).hits)
+    def _hits(self, matches: Iterable[Match]) -> list[Hit]:
+        found = ((self._searcher.doc(at), score) for score, at in matches)
         return [Hit(Page(doc["title"][0], doc["text"][0], doc["address"][0]), score) for doc, score in found]
