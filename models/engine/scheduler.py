@@ -1,40 +1,24 @@
 """Continuous batching: requests join and leave the running batch between forward passes."""
 
 from collections import defaultdict
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Sequence
+from concurrent.futures import InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from itertools import islice
 from queue import SimpleQueue
-from random import Random
 
 import torch
 from torch import Tensor
 
-from rowcall.configs.schema import Sampling
-from rowcall.models.engine.cache import BLOCK, block_keys
+from rowcall.models.engine.cache import BLOCK
+from rowcall.models.engine.drafts import Drafts
 from rowcall.models.engine.forward import Forward, Span
-from rowcall.models.engine.lora import Adapter
+from rowcall.models.engine.request import Request
 from rowcall.models.engine.sampler import sample
 
 PREFILL_TOKENS = 1024
-
-
-@dataclass(eq=False)
-class Request:
-    ids: list[int]
-    """The prompt, and then what has been sampled."""
-    adapter: Adapter
-    sampling: Sampling
-    max_length: int
-    stop_ids: frozenset[int]
-    rng: Random
-    logprobs: list[float] = field(default_factory=list)
-    cached_tokens: int = 0
-    done: Future[None] = field(default_factory=Future)
-
-    def computed_blocks(self) -> list[int]:
-        """Keys of the blocks before the last id, which still has to be run to give the next logits."""
-        return block_keys(self.adapter.namespace, self.ids[:-1])
+GUESSES_PER_PASS = 256
+"""They pay only while a pass is too small to keep the hardware busy."""
 
 
 class Scheduler:
@@ -42,6 +26,7 @@ class Scheduler:
         self.inbox: SimpleQueue[Request] = SimpleQueue()
         self._forward = forward
         self._cache = forward.cache
+        self._drafts = Drafts()
         self._waiting: list[Request] = []
         self._running: list[Request] = []
 
@@ -50,12 +35,18 @@ class Scheduler:
         while True:
             while not self.inbox.empty() or not (self._waiting or self._running):
                 self._waiting.append(self.inbox.get())
-            decodes = [Span(request.ids[-1:], len(request.ids) - 1, request.adapter) for request in self._running]
+            decodes = list(map(self._decode, self._running))
             prefills = self._admit()
-            self._sample(self._forward.next_logits(decodes, prefills))
+            guesses = [span.ids[1:] for span in decodes] + [()] * len(prefills)
+            self._sample(self._forward.next_logits(decodes, prefills), guesses)
             for slot, request in enumerate(self._running[len(decodes) :], start=len(decodes)):
                 self._cache.keep(slot, request.computed_blocks())
             self._retire()
+
+    def _decode(self, request: Request) -> Span:
+        room = min(GUESSES_PER_PASS // len(self._running), request.max_length - len(request.ids) - 1)
+        guesses = self._drafts.guess(request.text(), room) if room else []
+        return Span([request.ids[-1], *guesses], len(request.ids) - 1, request.adapter)
 
     def _admit(self) -> list[Span]:
         prefills: list[Span] = []
@@ -79,23 +70,22 @@ class Scheduler:
             prefills.append(Span(request.ids[request.cached_tokens :], request.cached_tokens, request.adapter))
         return prefills
 
-    def _sample(self, logits: Tensor) -> None:
-        slots_by_sampling = defaultdict(list)
-        for slot, request in enumerate(self._running):
-            slots_by_sampling[request.sampling].append(slot)
-        for sampling, slots in slots_by_sampling.items():
-            requests = [self._running[slot] for slot in slots]
-            tokens, logprobs = sample(logits[slots], sampling, [request.rng.random() for request in requests])
-            for request, token, logprob in zip(requests, tokens, logprobs, strict=True):
-                request.ids.append(token)
-                request.logprobs.append(logprob)
+    def _sample(self, logits: Tensor, guesses: Sequence[Sequence[int]]) -> None:
+        by_sampling = defaultdict(list)
+        for request, own, rows in zip(self._running, guesses, logits.split([len(g) + 1 for g in guesses]), strict=True):
+            by_sampling[request.sampling].append((request, own, rows))
+        for sampling, entries in by_sampling.items():
+            draws = [draw for request, _, rows in entries for draw in request.draws(len(rows))]
+            sampled = zip(*sample(torch.cat([rows for *_, rows in entries]), sampling, draws), strict=True)
+            for request, own, rows in entries:
+                request.take(own, list(islice(sampled, len(rows))))
 
     def _retire(self) -> None:
         for slot, request in reversed(list(enumerate(self._running))):
-            ended = request.ids[-1] in request.stop_ids or len(request.ids) >= request.max_length
-            if not (ended or request.done.cancelled()):
+            if not (request.ended or request.done.cancelled()):
                 continue
             self._cache.keep(slot, request.computed_blocks())
+            self._drafts.remember(request.ids, len(request.logprobs))
             last = self._running.pop()
             if last is not request:
                 self._cache.move(len(self._running), slot, len(last.ids) - 1)

@@ -12,7 +12,8 @@ from pydantic import BaseModel, Field, PositiveInt
 from rowcall.configs.schema import Sampling
 from rowcall.models.engine.forward import Forward
 from rowcall.models.engine.lora import BASE
-from rowcall.models.engine.scheduler import Request, Scheduler
+from rowcall.models.engine.request import Request
+from rowcall.models.engine.scheduler import Scheduler
 
 
 class _Completion(BaseModel):

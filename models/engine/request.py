@@ -1,0 +1,53 @@
+"""One completion, from its prompt to its last token."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from random import Random
+
+from rowcall.configs.schema import Sampling
+from rowcall.models.engine.cache import block_keys
+from rowcall.models.engine.drafts import as_text
+from rowcall.models.engine.lora import Adapter
+
+
+@dataclass(eq=False)
+class Request:
+    ids: list[int]
+    """The prompt, and then what has been sampled."""
+    adapter: Adapter
+    sampling: Sampling
+    max_length: int
+    stop_ids: frozenset[int]
+    rng: Random
+    logprobs: list[float] = field(default_factory=list)
+    cached_tokens: int = 0
+    done: Future[None] = field(default_factory=Future)
+    _draws: list[float] = field(default_factory=list)
+    _text: str = ""
+
+    def text(self) -> str:
+        self._text += as_text(self.ids[len(self._text) :])
+        return self._text
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.logprobs) and (self.ids[-1] in self.stop_ids or len(self.ids) >= self.max_length)
+
+    def draws(self, count: int) -> list[float]:
+        """For its next tokens. Each place in the reply keeps its draw, however often it is guessed at."""
+        sampled = len(self.logprobs)
+        self._draws += (self.rng.random() for _ in range(sampled + count - len(self._draws)))
+        return self._draws[sampled : sampled + count]
+
+    def take(self, guesses: Sequence[int], sampled: Sequence[tuple[int, float]]) -> None:
+        """Tokens that were sampled after a wrong guess are void."""
+        for guess, (token, logprob) in zip([*guesses, None], sampled, strict=True):
+            self.ids.append(token)
+            self.logprobs.append(logprob)
+            if token != guess or self.ended:
+                return
+
+    def computed_blocks(self) -> list[int]:
+        """Keys of the blocks before the last id, which still has to be run to give the next logits."""
+        return block_keys(self.adapter.namespace, self.ids[:-1])
