@@ -291,6 +291,8 @@ class GrpoConfig(TrainConfig):
     """How many steps rollouts may run ahead of the trainer. 0 is on-policy."""
     temperature: PositiveFloat = 1.0
     """Training samples from the whole vocabulary, with no top-p or top-k."""
+    max_grad_norm: PositiveFloat = 1e-4
+    """Nearly every gradient is cut to this length, so one rare, costly slip does not outweigh many steps."""
     token_price: NonNegativeFloat = 0.0
     """λ: what 1,000 tokens cost an episode, in Item-F1."""
     credit: Literal["cell", "shared"] = "cell"

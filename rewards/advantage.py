@@ -1,7 +1,7 @@
 """From scores to what GRPO pays. Everything is in the return's own units, so roles and rewards can be mixed."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -14,6 +14,11 @@ def net_return(score: float, tokens: float, token_price: float) -> float:
 
 def advantage(own: float, baseline: float) -> float:
     return round(own - baseline, _DIGITS)
+
+
+def total(advantages: Iterable[float]) -> float:
+    """Each was rounded, so their sum has fewer digits to trust."""
+    return round(sum(advantages), _DIGITS - 3)
 
 
 def leave_one_out(returns: Sequence[float]) -> list[float]:

@@ -1,5 +1,7 @@
 """The `rowcall` command."""
 
+import atexit
+import gc
 import os
 import resource
 import sys
@@ -36,6 +38,7 @@ def main() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
+    atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects on its way out
     try:
         app()
     except Exception as error:

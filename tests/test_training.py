@@ -3,11 +3,13 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import arena_of, metrics, play_script, rowcall, step_episodes
+from helpers import Script, arena_of, metrics, play_script, rowcall, step_episodes
 from references import reference_model, token_logprobs, weights, with_random_adapter
 from safetensors.torch import load_file
 
@@ -25,10 +27,11 @@ from rowcall.rollout.rewarded import Rewarded, play_rewarded
 from rowcall.rollout.scoring.grading import Grader
 from rowcall.scripts.bench.towns import Careless
 from rowcall.train.folder import StageFolder
+from rowcall.train.gradients import timed_gradient
 from rowcall.train.grpo import GrpoTrainer, run_grpo
-from rowcall.train.samples import grpo_step, to_sample
+from rowcall.train.samples import grpo_step, net_of_copies, paid_turns, to_sample
 from rowcall.train.sft import run_sft
-from rowcall.train.stage import trainer_arguments
+from rowcall.train.stage import load_trainable, trainer_arguments
 
 
 def as_sampled(episode, chat, model):
@@ -76,6 +79,58 @@ def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwe
     step = grpo_step([list(group)], "both", GrpoConfig(token_price=0.1, credit=credit))
     assert step.samples == []
     assert step.tokens == 3 * sum(len(turn.sampled_ids) for turn in episode.turns())
+
+
+def differing_in_one_filler(towns, chat, model):
+    """A group in which everyone does the same, but for the last filler of its first episode."""
+    task = towns.split("train")[0]
+    demonstrator = Careless.team(task).planner.careful
+
+    class Slipping:
+        async def act(self, agent, seed, tool=""):
+            slips = agent.assignment.row == task.gold.rows[-1][:1] and agent.turns
+            return await (Script() if slips else demonstrator).act(agent, seed)
+
+    players = (Slipping(), demonstrator, demonstrator)
+    return [Rewarded(as_sampled(play_script(towns, player, task), chat, model)) for player in players]
+
+
+def test_what_all_of_a_group_did_alike_is_not_forwarded_and_the_gradient_is_the_same(towns, qwen, configure, tmp_path):
+    config, model = configure("grpo.credit=shared"), with_random_adapter(qwen)
+    group = differing_in_one_filler(towns, load_chat_format(qwen, False), model)
+    netted = grpo_step([group], "subagent", config.grpo)
+    every = [to_sample(agent, turns, value) for agent, turns, value in paid_turns(group, "subagent", config.grpo)]
+    assert (len(every), len(netted.samples)) == (15, 2)
+    trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
+    own, whole = (
+        timed_gradient(model, partial(trainer.training_step, model, {"step": step}))
+        for step in (netted, replace(netted, samples=every))
+    )
+    assert own.distance_from(whole) < (0.1 if torch.cuda.is_available() else 1e-3)
+
+
+def test_copies_from_other_policies_are_kept_apart(qwen, demonstrations):
+    sample = to_sample(as_sampled(demonstrations[0], load_chat_format(qwen, False), reference_model(qwen)).agents[0])
+    assert net_of_copies([sample, replace(sample, advantage=-1)]) == []
+    assert len(net_of_copies([sample, replace(sample, advantage=-1, sampler="older")])) == 2
+
+
+def test_one_costly_slip_does_not_outweigh_the_next_step(towns, qwen, configure, tmp_path):
+    config, chat = configure("grpo.credit=shared", "grpo.steps=2"), load_chat_format(qwen, False)
+    step = grpo_step([differing_in_one_filler(towns, chat, reference_model(qwen))], "both", config.grpo)
+
+    def trained(*scales):
+        steps = (
+            replace(step, samples=[replace(s, advantage=s.advantage * scale) for s in step.samples[at:]])
+            for at, scale in enumerate(scales)
+        )
+        rollouts = SimpleNamespace(next_step=lambda *_: replace(next(steps), metrics={"sampled_tokens": 1}))
+        arguments = trainer_arguments(tmp_path, config.grpo, seed=0) | {"save_strategy": "no"}
+        GrpoTrainer(model := load_trainable(config), config, arguments, rollouts=rollouts).train()
+        return torch.cat([weight.flatten() for name, weight in model.named_parameters() if "lora_B" in name])
+
+    even = trained(1, 1)
+    assert (trained(100, 1) - even).norm() < 0.02 * even.norm()
 
 
 def test_the_best_episode_is_the_highest_scoring_and_then_the_cheapest(demonstrations):

@@ -31,6 +31,7 @@ from rowcall.train.stage import load_trainable, open_stage
 from rowcall.train.validation import validate
 
 CLIP_HIGH = 0.28  # DAPO's: unlikely tokens get more room to grow than to shrink
+ADAM_EPSILON = 1e-15  # a large adapter's gradient, once cut, is below the usual 1e-8 in every weight
 
 
 def without_gpu_lookup() -> AbstractContextManager[object]:
@@ -56,6 +57,8 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         args = AsyncGRPOConfig(
             **arguments,
             max_steps=grpo.steps,
+            max_grad_norm=grpo.max_grad_norm,
+            adam_epsilon=ADAM_EPSILON,
             temperature=grpo.temperature,
             epsilon_high=CLIP_HIGH,
             score_centering=False,
@@ -106,15 +109,16 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         return super(AsyncGRPOTrainer, self)._inner_training_loop(*args, **kwargs)
 
 
-def run_grpo(config: Config, resume: bool = False) -> Path:
+def run_grpo(config: Config, resume: bool = False, engines: Engines | None = None) -> Path:
+    """`engines` may have been started already. They are stopped here."""
     folder = StageFolder("grpo", config, dataset := Dataset(config.data))
     config = folder.config
     if config.grpo.keep_best:
         dataset.split("validation")
     with open_stage(folder, resume) as stage:
         if stage.first_step < config.grpo.steps:
-            with Engines() as engines, ExitStack() as stack:
-                served = stage.ranks.from_main(lambda: serve_players(config, engines))
+            with engines or Engines() as running, ExitStack() as stack:
+                served = stage.ranks.from_main(lambda: serve_players(config, running))
                 # Started first, so that it is ready by the time the model has loaded.
                 rollouts = stack.enter_context(Rollouts(served, stage.first_step)) if stage.ranks.is_main else None
                 if config.grpo.keep_best:

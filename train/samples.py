@@ -1,7 +1,8 @@
 """From episodes to the rows that a trainer forwards: one for each agent's conversation."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from statistics import fmean
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from rowcall.configs.schema import GrpoConfig, Roles
 from rowcall.models.chat import ChatFormat
+from rowcall.rewards.advantage import total
 from rowcall.rollout.credit import agent_advantages
 from rowcall.rollout.episode import Agent, Episode
 from rowcall.rollout.policies.tokens import in_tokens_of
@@ -23,6 +25,7 @@ class Sample:
     logprobs: NDArray[np.float32]
     """The sampler's, where there was one."""
     advantage: float = 1.0
+    sampler: str = ""
 
 
 @dataclass(slots=True)
@@ -50,7 +53,7 @@ def to_sample(agent: Agent, turns: Collection[int] | None = None, advantage: flo
         end = start + len(turn.sampled_ids)
         trained[start:end] = number in wanted and not turn.forced
         logprobs[start:end] = turn.logprobs or 0.0
-    return Sample(ids[:end], trained[:end], logprobs[:end], advantage)
+    return Sample(ids[:end], trained[:end], logprobs[:end], advantage, agent.turns[-1].policy)
 
 
 def by_conversation(agent: Agent, turns: Collection[int]) -> Iterator[tuple[Agent, set[int]]]:
@@ -82,16 +85,28 @@ def paid_turns(group: Sequence[Rewarded], roles: Roles, grpo: GrpoConfig) -> Ite
             yield from ((agent, {turn.state.turn}, advantage) for agent, advantage in turn.paid)
 
 
+def net_of_copies(samples: Iterable[Sample]) -> list[Sample]:
+    """Copies of a conversation become one, with the sum of their advantages.
+
+    A group's advantages add up to nothing, so what all of its episodes did alike is not forwarded at all.
+    """
+    copies = defaultdict(list)
+    for sample in samples:
+        copies[sample.sampler, sample.ids.tobytes(), sample.trained.tobytes()].append(sample)
+    netted = (replace(own[0], advantage=total(copy.advantage for copy in own)) for own in copies.values())
+    return [sample for sample in netted if sample.advantage]
+
+
 def grpo_step(groups: Sequence[Sequence[Rewarded]], roles: Roles, grpo: GrpoConfig) -> Step:
-    by_group = [list(paid_turns(group, roles, grpo)) for group in groups]
-    paid, tied = chain.from_iterable(by_group), fmean(not any(value for *_, value in own) for own in by_group)
+    by_group = [net_of_copies(_paid_samples(group, roles, grpo)) for group in groups]
     episodes = [rewarded.episode for group in groups for rewarded in group if rewarded.episode.score]
     turns = [turn for episode in episodes for agent in trained_agents(episode, roles) for turn in agent.turns]
-    samples = [
-        to_sample(conversation, own, advantage)
-        for agent, numbers, advantage in paid
-        if advantage
-        for conversation, own in by_conversation(agent, numbers)
-        if not all(conversation.turns[number].forced for number in own)
-    ]
-    return Step(samples, tokens=sum(len(turn.sampled_ids) for turn in turns), metrics={"tied_groups": tied})
+    tokens, tied = sum(len(turn.sampled_ids) for turn in turns), fmean(not samples for samples in by_group)
+    return Step(list(chain.from_iterable(by_group)), tokens, {"tied_groups": tied})
+
+
+def _paid_samples(group: Sequence[Rewarded], roles: Roles, grpo: GrpoConfig) -> Iterator[Sample]:
+    for agent, numbers, advantage in paid_turns(group, roles, grpo):
+        for conversation, own in by_conversation(agent, numbers):
+            if advantage and not all(conversation.turns[number].forced for number in own):
+                yield to_sample(conversation, own, advantage)

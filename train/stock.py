@@ -22,7 +22,7 @@ from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect_for_training, team_of
 from rowcall.rollout.trials import open_arena
-from rowcall.train.grpo import CLIP_HIGH, without_gpu_lookup
+from rowcall.train.grpo import ADAM_EPSILON, CLIP_HIGH, without_gpu_lookup
 from rowcall.train.packing import collate, fill_rows, use_tree_attention
 from rowcall.train.producer import task_at
 from rowcall.train.samples import Sample, Step, trained_agents
@@ -80,6 +80,8 @@ class StockAsyncTrainer(AsyncGRPOTrainer):
             gradient_accumulation_steps=grpo.groups_per_step,
             max_staleness=grpo.max_staleness,
             max_concurrent_rollouts=config.concurrency,
+            max_grad_norm=grpo.max_grad_norm,
+            adam_epsilon=ADAM_EPSILON,
             temperature=grpo.temperature,
             epsilon_high=CLIP_HIGH,
             score_centering=False,  # it needs the sampler's top log-probs, which the embedded engine does not send

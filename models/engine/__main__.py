@@ -10,7 +10,6 @@ import torch
 from aiohttp import web
 
 from rowcall.configs.errors import InputError
-from rowcall.models.engine.server import Server
 from rowcall.models.pretrained import load_model
 
 CPU_CACHE_BYTES = 1100 * 2**20
@@ -25,6 +24,10 @@ def _exit_with_parent() -> None:
 
 def main(name: str, port: str = "0") -> None:
     Thread(target=_exit_with_parent, daemon=True).start()
+    # transformers would import these for features that serving never uses, which takes seconds.
+    sys.modules.update(sklearn=None, scipy=None)  # type: ignore[call-overload]
+    from rowcall.models.engine.server import Server
+
     model, cache_bytes = load_model(name), CPU_CACHE_BYTES
     if torch.cuda.is_available():
         model = model.cuda()

@@ -2,30 +2,20 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.schema import ModelConfig
+from rowcall.models.chat import load_chat_format
 
 
 @contextmanager
 def embedded_engine(model: str) -> Iterator[str]:
     """Serve a model from a process of its own, and yield the URL."""
-    command = [sys.executable, "-m", "rowcall.models.engine", model]
-    # Its own session keeps Ctrl-C for the parent, which stops the engine last.
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
-        try:
-            assert process.stdout is not None
-            answer = process.stdout.readline().strip()
-            if not answer:
-                raise OutageError(f"the embedded engine for {model} ended with code {process.wait()} as it started")
-            if not answer.startswith("http://"):
-                raise InputError(answer)
-            yield answer
-        finally:
-            process.kill()
+    with _starting(model) as wait_for_url:
+        yield wait_for_url()
 
 
 class Engines(ExitStack):
@@ -33,12 +23,38 @@ class Engines(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._urls: dict[str, str] = {}
+        self._started: dict[str, Callable[[], str]] = {}
+
+    def start(self, model: ModelConfig) -> None:
+        """Without waiting for it, so that the caller can do its own imports meanwhile."""
+        if model.url is None and model.name not in self._started:
+            self._started[model.name] = self.enter_context(_starting(model.name))
 
     def serve(self, model: ModelConfig) -> ModelConfig:
         """The same model with a URL, starting an engine if it names none."""
         if model.url is not None:
             return model
-        if model.name not in self._urls:
-            self._urls[model.name] = self.enter_context(embedded_engine(model.name))
-        return model.model_copy(update={"url": self._urls[model.name]})
+        self.start(model)
+        load_chat_format(model.name, model.thinking)  # its players will need this, and the engine is still loading
+        return model.model_copy(update={"url": self._started[model.name]()})
+
+
+@contextmanager
+def _starting(model: str) -> Iterator[Callable[[], str]]:
+    @cache
+    def wait_for_url() -> str:
+        assert process.stdout is not None
+        answer: str = process.stdout.readline().strip()
+        if not answer:
+            raise OutageError(f"the embedded engine for {model} ended with code {process.wait()} as it started")
+        if not answer.startswith("http://"):
+            raise InputError(answer)
+        return answer
+
+    command, pipe = [sys.executable, "-m", "rowcall.models.engine", model], subprocess.PIPE
+    # Its own session keeps Ctrl-C for the parent, which stops the engine last.
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
+        try:
+            yield wait_for_url
+        finally:
+            process.kill()

@@ -67,8 +67,12 @@ def sft(
 def grpo(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Train on Item-F1 and the search gain, starting from the run's SFT adapter or from model.adapter."""
     config = read_config(source, overrides)
-    with libraries_on_stderr():
+    from rowcall.models.engine.process import Engines
+
+    with libraries_on_stderr(), Engines() as engines:
+        if config.grpo.ranks == 1:
+            engines.start(config.model)
         from rowcall.train.grpo import run_grpo
 
-        adapter = run_grpo(config, resume)
+        adapter = run_grpo(config, resume, engines)
     show_path("adapter", adapter, as_json)

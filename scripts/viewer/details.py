@@ -183,7 +183,13 @@ def _task(config: Config | None, episode: Episode) -> Task | None:
 
 
 def _config(path: Path) -> Config | None:
-    return next((load_config(own) for folder in path.parents[:2] if (own := folder / store.CONFIG).is_file()), None)
+    files = (folder / store.CONFIG for folder in path.parents[:2])
+    return next((_config_as_of(file, file.stat().st_mtime_ns) for file in files if file.is_file()), None)
+
+
+@lru_cache(maxsize=64)
+def _config_as_of(file: Path, _modified: int) -> Config:
+    return load_config(file)
 
 
 @lru_cache(maxsize=4)
