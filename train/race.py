@@ -12,11 +12,15 @@ from urllib.request import urlopen
 
 from transformers import PrinterCallback, TrainerCallback
 
+from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
+from rowcall.models.engine.process import Engines
+from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.records.journal import Journal
 from rowcall.train.gradients import Gradient, on_policy, timed_gradient
 from rowcall.train.grpo import GrpoTrainer
 from rowcall.train.rollouts import Rollouts
-from rowcall.train.samples import Step
+from rowcall.train.samples import Step, net_of_copies
 from rowcall.train.stage import load_trainable, trainer_arguments
 from rowcall.train.stock import StockAsyncTrainer, StockPaddedTrainer
 
@@ -38,6 +42,7 @@ class Stopwatch(TrainerCallback):
     def __init__(self, config: Config, marks: Sequence[float]) -> None:
         self._config, self._marks = config, list(marks)
         self._tokens_before, self._started = self._sampled(), 0.0
+        self._latest: Snapshot | None = None
         self.snapshots: list[Snapshot] = []
 
     def wait_for_start(self) -> None:
@@ -46,13 +51,18 @@ class Stopwatch(TrainerCallback):
         self._started = time.monotonic()
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
-        if (seconds := time.monotonic() - self._started) >= self._marks[0]:
-            model.save_pretrained(
-                adapter := self._config.out / f"step-{state.global_step}", save_embedding_layers=False
-            )
-            self.snapshots.append(Snapshot(seconds, state.global_step, self._sampled() - self._tokens_before, adapter))
+        seconds, step = time.monotonic() - self._started, state.global_step
+        self._latest = Snapshot(seconds, step, self._sampled() - self._tokens_before, self._config.out / f"step-{step}")
+        if seconds >= self._marks[0]:
+            self.save(model)
             self._marks = [mark for mark in self._marks if mark > seconds]
             control.should_training_stop = not self._marks
+
+    def save(self, model: Any) -> None:
+        """As of the latest step."""
+        if self._latest and self._latest not in self.snapshots:
+            model.save_pretrained(self._latest.adapter, save_embedding_layers=False)
+            self.snapshots.append(self._latest)
 
     def _sampled(self) -> int:
         with urlopen(f"{self._config.model.url}/metrics") as reply:
@@ -60,11 +70,31 @@ class Stopwatch(TrainerCallback):
         return sum(int(float(line.split()[-1])) for line in lines if line.startswith("vllm:generation_tokens_total"))
 
 
+@dataclass(frozen=True, slots=True)
+class _Result:
+    config: Config
+    marks: list[float]
+    snapshots: list[Snapshot]
+
+
 def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
-    """Train, and save the adapter after each of `marks` seconds."""
+    """Train, and save the adapter after each of `marks` seconds. A run that `config.out` holds is not made again."""
+    results = Journal(config.out / "race.jsonl", _Result)
+    if not results.records:
+        config.out.mkdir(parents=True, exist_ok=True)
+        results.add(_Result(config, list(marks), _train(config, stock, marks)))
+    result = results.records[0]
+    if (result.config, result.marks) != (config, list(marks)):
+        raise InputError(f"{config.out} holds a run with other settings. Choose a new --out.")
+    return result.snapshots
+
+
+def _train(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
     arguments = trainer_arguments(config.out, config.grpo, config.seed) | {"save_strategy": "no"}
-    watch = Stopwatch(config, marks)
     with ExitStack() as stack:
+        # New engines, so that no run inherits a cache or an adapter.
+        config = serve_players(config, stack.enter_context(Engines()))
+        watch = Stopwatch(config, marks)
         if stock:
             trainer = StockAsyncTrainer(load_trainable(config), config, arguments)
         else:
@@ -73,7 +103,12 @@ def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(watch)
         Thread(target=watch.wait_for_start, daemon=True).start()
-        trainer.train()
+        try:
+            trainer.train()
+        except RuntimeError as error:
+            if "groups were all dropped" not in str(error.__cause__):  # TRL gives up after an epoch of ties
+                raise
+            watch.save(trainer.model)
     return watch.snapshots
 
 
@@ -94,8 +129,7 @@ def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[s
     rows = min(ROWS_PER_BATCH, key=lambda rows: timed_gradient(padded.model, partial(padded.update, few, rows)).seconds)
 
     def update(step: Step) -> None:
-        paid = [sample for sample in step.samples if sample.advantage]
-        own.training_step(own.model, {"step": replace(step, samples=paid)})
+        own.training_step(own.model, {"step": replace(step, samples=net_of_copies(step.samples))})
 
     results: dict[str, list[Gradient]] = {"Rowcall": [], "AsyncGRPOTrainer": [], "GRPOTrainer": []}
     for step in steps:

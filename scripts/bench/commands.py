@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -19,9 +20,10 @@ from rowcall.rollout.corpus import Corpus, Page
 from rowcall.rollout.dataset import CORPUS, Dataset, index_corpus
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import write_jsonl
-from rowcall.scripts.bench.lab import RECIPE, TOWNS, prepare
+from rowcall.scripts.bench.by_heart import by_heart
+from rowcall.scripts.bench.lab import RECIPE
 from rowcall.scripts.bench.spread import Spread
-from rowcall.scripts.bench.towns import facts_text, town_listings
+from rowcall.scripts.bench.towns import facts_text, make_towns, town_listings
 from rowcall.scripts.terminal import print_rows
 
 PASSAGES, WORDS, VOCABULARY = 1_000_000, 60, 200_000
@@ -70,7 +72,8 @@ class Timings:
 
 
 def bench_commands(out: Path, repeats: int) -> Timings:
-    settings = prepare(out / "towns", TOWNS, ())
+    towns = by_heart(out / "towns", RECIPE, partial(make_towns, 400))
+    settings = [f"data={towns.data}", f"model.name={towns.model.name}"]
     runs = {
         scale: [
             {name: _run(argv)[0] for name, argv in _commands(out / f"x{scale}-{n}", settings, scale)}
@@ -117,7 +120,7 @@ def _commands(folder: Path, settings: Sequence[str], scale: int) -> Iterator[tup
     ]
     own = load_config(RECIPE, [*settings, f"out={run}", *sizes, *steps, "gain.states=2", "gain.repeats=2"])
     config.write_text(dump_config(own), encoding="utf-8")
-    tasks = Dataset(own.data).split("test", scale)
+    tasks = Dataset(own.data).split("train", scale)
     skills = ["agents.skills=true", "skills.rounds=1", "skills.embedder=null", "eval.tasks=4", "model.context=2048"]
     commands: dict[str, Sequence[object]] = {
         "--help": (),

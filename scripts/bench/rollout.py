@@ -1,8 +1,8 @@
 """`rowcall bench rollout`: episodes a minute, against a loop that takes all of a batch's turns in step."""
 
 import asyncio
-import math
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -96,15 +96,25 @@ class _Gated:
         return turn
 
 
+class Latency:
+    """The n-th time that a call is made, it is as slow on one side as on the other."""
+
+    def __init__(self, median: float, seed: int) -> None:
+        self._median, self._seed, self._made = median, seed, Counter[str]()
+
+    def __call__(self, tool: Search | Visit) -> float:
+        self._made[call := repr(tool)] += 1
+        return self._median * Random(f"{self._seed} {call} {self._made[call]}").lognormvariate(0, SIGMA)
+
+
 @dataclass(frozen=True)
 class _Distant(Reader):
-    latency: float = 0.0
+    wait: Callable[[Search | Visit], float] = lambda _: 0
     gate: Any = None
 
     async def use(self, tool: Search | Visit) -> Result:
         async def late() -> Result:
-            # A call is as slow on one side as on the other.
-            await asyncio.sleep(self.latency * math.exp(Random(repr(tool)).gauss(0, SIGMA)))
+            await asyncio.sleep(self.wait(tool))
             return await Reader.use(self, tool)
 
         result: Result = await self.gate("tools", late)
@@ -115,21 +125,21 @@ def bench_rollout(config: Config, repeats: int) -> Paces:
     instant, dataset, paces = measure_overhead(config), Dataset(config.data), []
     trials = every_trial(dataset.split(config.rollout.split, config.rollout.tasks), config.rollout.trials)
 
-    def pace(latency: float, in_step: bool) -> float:
+    def pace(latency: Latency, in_step: bool) -> float:
         with Engines() as engines:  # a new one, so that neither side inherits the other's prefix cache
             return with_models(
                 serve_players(config, engines), dataset, partial(_pace, config, trials, latency, in_step)
             )
 
     for latency in LATENCIES:
-        runs = [(pace(latency, in_step=False), pace(latency, in_step=True)) for _ in range(repeats)]
+        runs = [[pace(Latency(latency, seed), in_step) for in_step in (False, True)] for seed in range(repeats)]
         own, theirs = map(Spread.of, zip(*runs, strict=True))
         paces.append(Pace(latency, own, theirs, own.median / theirs.median))
     return Paces(paces[0].ratio, paces, instant)
 
 
 async def _pace(
-    config: Config, trials: Sequence[tuple[Task, int]], latency: float, in_step: bool, team: Team, arena: Arena
+    config: Config, trials: Sequence[tuple[Task, int]], latency: Latency, in_step: bool, team: Team, arena: Arena
 ) -> float:
     lockstep, started = Lockstep(), time.monotonic()
     gate, reader = lockstep.in_turn if in_step else _at_once, arena.reader

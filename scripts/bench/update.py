@@ -13,6 +13,7 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import read_jsonl
 from rowcall.rollout.rewarded import Rewarded
+from rowcall.scripts.bench.by_heart import on_airports
 from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
@@ -39,6 +40,16 @@ class Updates:
         rows = [(name, own.seconds, own.ratio, f"{own.gradient_gap:.0e}") for name, own in self.sides.items()]
         title = f"Steps of about {self.tokens_per_step.median:,.0f} tokens"
         print_rows(title, ("Trainer", "Seconds", "Times Rowcall's", "Gradient gap"), rows)
+
+
+def record_tiny_run(out: Path, steps: int) -> Path:
+    """The model has not seen most of these tasks, so its episodes differ."""
+    config = on_airports(out, [f"grpo.steps={steps}", "grpo.group_size=8", "grpo.gradient_checkpointing=false"])
+    with libraries_on_stderr():
+        from rowcall.train.grpo import run_grpo
+
+        run_grpo(config, resume=True)
+    return out
 
 
 def bench_update(run: Path, repeats: int) -> Updates:

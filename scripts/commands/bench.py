@@ -5,55 +5,69 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from rowcall.scripts.commands.options import Json, NewOut, Overrides, Source, new_folder, read_config, show
+from rowcall.scripts.commands.options import Json, NewOut, Overrides, new_folder, read_config, show
 
 app = Typer(no_args_is_help=True, help="Run the experiments behind the figures in the docs.")
 Seeds = Annotated[int, Option(min=1, help="Runs of each kind.")]
 Repeats = Annotated[int, Option(min=1, help="Measurements of each kind.")]
+OwnConfig = Annotated[str | None, Option(help="Your own model and data, in place of the tiny Qwen3.")]
 Jobs = Annotated[int, Option(min=1, help="Runs at once.")]
 
 
 @app.command()
 def learn(
     overrides: Overrides = None,
-    planner: Annotated[bool, Option("--planner", help="Train the planner, and not the sub-agents.")] = False,
-    config: Annotated[str | None, Option(help="Your own model and data, in place of the tiny Qwen3.")] = None,
+    planner: Annotated[bool, Option("--planner", help="Train the planner alone.")] = False,
+    config: OwnConfig = None,
+    hasty: Annotated[bool, Option("--hasty", help="First teach that model's planner to stop too soon.")] = False,
+    own: Annotated[list[str] | None, Option(help="Settings for Rowcall to try, as 'a=1 b=2'. Repeat it.")] = None,
+    stock: Annotated[list[str] | None, Option(help="The same for the stock trainer, as many times.")] = None,
     gain: Annotated[float, Option(min=0.001, help="The target is this much Item-F1 over the start.")] = 0.06,
-    seconds: Annotated[float, Option(min=1, help="How long each run trains.")] = 80,
-    rate: Annotated[list[float] | None, Option(help="A learning rate for both sides to try. Repeat it.")] = None,
+    seconds: Annotated[float, Option(min=1, help="How long each of Rowcall's runs trains.")] = 40,
+    patience: Annotated[float, Option(min=1, help="How many times as long the stock trainer's do.")] = 6,
+    marks: Annotated[int, Option(min=1, help="Points on each curve.")] = 5,
     out: NewOut = None,
     seeds: Seeds = 3,
     as_json: Json = False,
 ) -> None:
     """Time GRPO to a fixed held-out Item-F1, against TRL's stock AsyncGRPOTrainer."""
-    from rowcall.scripts.bench.learn import SIDES, Race, Track, bench_learn, towns_track
+    from rowcall.scripts.bench.learn import Race, Rules, bench_learn
+    from rowcall.scripts.bench.tracks import lay_track
 
     out = (out or new_folder("bench-learn")).resolve()
-    if config:
-        track = Track(dict.fromkeys(SIDES, read_config(config, [*(overrides or ()), f"out={out}"])), out, seconds)
-    else:
-        track = towns_track(out, "planner" if planner else "subagent", seconds, overrides or ())
-    show(bench_learn(track, gain, rate or (5e-4, 1.5e-3), seeds), as_json, Race.print)
+    track = lay_track(out, config, overrides or (), planner, hasty, own or (), stock or ())
+    show(bench_learn(track, Rules(gain, seconds, patience, marks, seeds)), as_json, Race.print)
 
 
 @app.command()
 def update(
-    run: Annotated[Path, Argument(help="A run folder with GRPO episodes, such as the demo's.")],
+    run: Annotated[Path | None, Argument(help="A run folder with GRPO episodes. By default, a tiny Qwen3's.")] = None,
+    out: NewOut = None,
     repeats: Repeats = 3,
     as_json: Json = False,
 ) -> None:
     """Time one and the same gradient in Rowcall, TRL's GRPOTrainer and its AsyncGRPOTrainer."""
-    from rowcall.scripts.bench.update import Updates, bench_update
+    from rowcall.scripts.bench.update import Updates, bench_update, record_tiny_run
 
+    run = run or record_tiny_run((out or new_folder("bench-update")).resolve(), repeats)
     show(bench_update(run, repeats), as_json, Updates.print)
 
 
 @app.command()
-def rollout(source: Source, overrides: Overrides = None, repeats: Repeats = 3, as_json: Json = False) -> None:
+def rollout(
+    overrides: Overrides = None,
+    config: OwnConfig = None,
+    out: NewOut = None,
+    repeats: Repeats = 3,
+    as_json: Json = False,
+) -> None:
     """Count episodes a minute against a turn-synchronous loop, and the loop's own cost against an instant engine."""
+    from rowcall.scripts.bench.by_heart import on_airports
     from rowcall.scripts.bench.rollout import Paces, bench_rollout
 
-    show(bench_rollout(read_config(source, overrides), repeats), as_json, Paces.print)
+    folder = (out or new_folder("bench-rollout")).resolve()
+    own = read_config(config, overrides) if config else on_airports(folder, overrides or ())
+    show(bench_rollout(own, repeats), as_json, Paces.print)
 
 
 @app.command()

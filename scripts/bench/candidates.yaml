@@ -1,0 +1,21 @@
+# What each side of `rowcall bench learn` tries on the validation tasks, by the role that is trained.
+# TRL counts a step in tokens, so the stock trainer's `pack_tokens` is about one group. Its `max_staleness` drops
+# samples, where Rowcall's holds rollouts back, so it is set high enough to drop few.
+subagent:
+  rowcall:
+    - grpo.group_size=2 grpo.learning_rate=4e-4 grpo.max_staleness=3
+    - grpo.group_size=2 grpo.learning_rate=7e-4 grpo.max_staleness=5
+    - grpo.group_size=4 grpo.learning_rate=7e-4 grpo.max_staleness=2
+  stock:
+    - grpo.group_size=4 grpo.learning_rate=3e-4 grpo.max_staleness=8 grpo.pack_tokens=4096 concurrency=12
+    - grpo.group_size=8 grpo.learning_rate=5e-4 grpo.max_staleness=8 grpo.pack_tokens=6144 concurrency=16
+    - grpo.group_size=8 grpo.learning_rate=3e-4 grpo.max_staleness=8 grpo.pack_tokens=4096 concurrency=16 grpo.max_grad_norm=1
+planner:
+  rowcall:
+    - grpo.group_size=4 grpo.learning_rate=7e-4 grpo.max_staleness=2
+    - grpo.group_size=4 grpo.learning_rate=2e-3 grpo.max_staleness=2
+    - grpo.group_size=8 grpo.learning_rate=2e-3 grpo.max_staleness=2
+  stock:
+    - grpo.group_size=4 grpo.learning_rate=7e-4 grpo.max_staleness=8 grpo.pack_tokens=1024 concurrency=8
+    - grpo.group_size=4 grpo.learning_rate=2e-3 grpo.max_staleness=8 grpo.pack_tokens=1024 concurrency=8
+    - grpo.group_size=2 grpo.learning_rate=1e-3 grpo.max_staleness=8 grpo.pack_tokens=860 concurrency=6 grpo.max_grad_norm=1
