@@ -56,13 +56,13 @@ def timed_gradient(model: Any, backward: Callable[[], object]) -> Gradient:
 
 
 @torch.no_grad()
-def on_policy(step: Step, model: Any) -> Step:
+def on_policy(step: Step, model: Any, temperature: float = 1) -> Step:
     """The step as if this very model had sampled it."""
     samples = []
     for sample in step.samples:
         ids, places = (torch.as_tensor(own, device=model.device) for own in (sample.ids, sample.trained.nonzero()[0]))
-        logits = model(input_ids=ids[None], logits_to_keep=places - 1).logits[0].float()
+        logits = model(input_ids=ids[None], logits_to_keep=places - 1).logits[0].float() / temperature
         logprobs = np.zeros(len(ids), np.float32)
         logprobs[sample.trained] = logits.log_softmax(-1).gather(1, ids[places, None])[:, 0].cpu().numpy()
-        samples.append(replace(sample, logprobs=logprobs))
+        samples.append(replace(sample, logprobs=logprobs, sampler=""))
     return replace(step, samples=samples)

@@ -31,7 +31,6 @@ from rowcall.train.stage import load_trainable, open_stage
 from rowcall.train.validation import validate
 
 CLIP_HIGH = 0.28  # DAPO's: unlikely tokens get more room to grow than to shrink
-ADAM_EPSILON = 1e-15  # a large adapter's gradient, once cut, is below the usual 1e-8 in every weight
 
 
 def without_gpu_lookup() -> AbstractContextManager[object]:
@@ -57,8 +56,6 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         args = AsyncGRPOConfig(
             **arguments,
             max_steps=grpo.steps,
-            max_grad_norm=grpo.max_grad_norm,
-            adam_epsilon=ADAM_EPSILON,
             temperature=grpo.temperature,
             epsilon_high=CLIP_HIGH,
             score_centering=False,

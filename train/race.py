@@ -123,7 +123,7 @@ def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[s
     own = GrpoTrainer(load_trainable(config), config, arguments)
     stock = StockAsyncTrainer(load_trainable(config), config, arguments)
     padded = StockPaddedTrainer(load_trainable(config), config, arguments)
-    steps = [on_policy(step, own.model) for step in steps]
+    steps = [on_policy(step, own.model, config.grpo.temperature) for step in steps]
     few = replace(steps[0], samples=steps[0].samples[: max(ROWS_PER_BATCH)])
     timed_gradient(padded.model, partial(padded.update, few, 1))  # to warm up
     rows = min(ROWS_PER_BATCH, key=lambda rows: timed_gradient(padded.model, partial(padded.update, few, rows)).seconds)

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError
-from rowcall.configs.schema import Config, TrainConfig
+from rowcall.configs.schema import Config, GrpoConfig, TrainConfig
 from rowcall.models.checkpoint import adapter_files, read_manifest
 from rowcall.models.memory import release_memory
 from rowcall.models.pretrained import load_model
@@ -131,7 +131,11 @@ def load_trainable(config: Config) -> Any:
 
 
 def trainer_arguments(folder: Path, settings: TrainConfig, seed: int) -> dict[str, Any]:
-    return sharding_arguments(settings) | {
+    arguments = sharding_arguments(settings)
+    if isinstance(settings, GrpoConfig):
+        # Once it is cut, a large adapter's gradient is below Adam's usual epsilon in every weight.
+        arguments |= {"max_grad_norm": settings.max_grad_norm, "adam_epsilon": 1e-15}
+    return arguments | {
         "output_dir": str(folder),
         "learning_rate": settings.learning_rate,
         "gradient_checkpointing": settings.gradient_checkpointing,

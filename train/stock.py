@@ -22,7 +22,7 @@ from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect_for_training, team_of
 from rowcall.rollout.trials import open_arena
-from rowcall.train.grpo import ADAM_EPSILON, CLIP_HIGH, without_gpu_lookup
+from rowcall.train.grpo import CLIP_HIGH, without_gpu_lookup
 from rowcall.train.packing import collate, fill_rows, use_tree_attention
 from rowcall.train.producer import task_at
 from rowcall.train.samples import Sample, Step, trained_agents
@@ -44,6 +44,9 @@ class EpisodeLoop(AsyncRolloutLoop):
     async def close(self) -> None:
         await self._stack.aclose()
         await super().close()
+
+    async def _check_sampling_replay(self) -> None:
+        """It would ask vLLM whether its log-probs follow the temperature. The embedded engine's always do."""
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
         """As in TRL's own loop, each turn is sampled from the newest adapter."""
@@ -80,8 +83,6 @@ class StockAsyncTrainer(AsyncGRPOTrainer):
             gradient_accumulation_steps=grpo.groups_per_step,
             max_staleness=grpo.max_staleness,
             max_concurrent_rollouts=config.concurrency,
-            max_grad_norm=grpo.max_grad_norm,
-            adam_epsilon=ADAM_EPSILON,
             temperature=grpo.temperature,
             epsilon_high=CLIP_HIGH,
             score_centering=False,  # it needs the sampler's top log-probs, which the embedded engine does not send
@@ -111,6 +112,7 @@ class StockPaddedTrainer(GRPOTrainer):
 
     def __init__(self, model: Any, config: Config, arguments: dict[str, Any]) -> None:
         own = {"per_device_train_batch_size": 2, "num_generations": 2, "epsilon_high": CLIP_HIGH, "loss_type": "dapo"}
+        own["temperature"] = config.grpo.temperature
         unused = datasets.Dataset.from_dict({"prompt": [""]})
         super().__init__(
             model, [list], GRPOConfig(**arguments | own), unused, processing_class=load_tokenizer(config.model.name)

@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
+from rowcall.rollout.corpus import Page
+from rowcall.rollout.dataset import CORPUS, Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.records import store
 from rowcall.rollout.records.jsonl import read_jsonl
@@ -43,13 +45,18 @@ class Updates:
 
 
 def record_tiny_run(out: Path, steps: int) -> Path:
-    """The model has not seen most of these tasks, so its episodes differ."""
-    config = on_airports(out, [f"grpo.steps={steps}", "grpo.group_size=8", "grpo.gradient_checkpointing=false"])
+    """GRPO on the tasks that the model knows, hot enough for their episodes to differ."""
+    taught, known = on_airports(out, ()), out / "known"
+    if not known.exists():
+        tasks = Dataset(taught.data).split("train", taught.rollout.tasks)
+        Dataset.write(known, tasks, read_jsonl(taught.data / CORPUS, Page))
+    settings = [f"grpo.steps={steps}", "grpo.group_size=8", "grpo.temperature=1.3", "grpo.gradient_checkpointing=false"]
+    config = on_airports(out, [f"data={known}", f"out={out / 'run'}", *settings])
     with libraries_on_stderr():
         from rowcall.train.grpo import run_grpo
 
         run_grpo(config, resume=True)
-    return out
+    return config.out
 
 
 def bench_update(run: Path, repeats: int) -> Updates:
