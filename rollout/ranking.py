@@ -6,14 +6,16 @@ tantivy's Python binding scores all matches, so this prunes as MaxScore does. Th
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
+from math import log
 from typing import NamedTuple
 
 from tantivy import DocAddress, Occur, Query, Schema, Searcher
 
 BOOSTS = {"title": 2.0, "text": 1.0}
-FIRST_LOOK = 500
+FIRST_LOOK = 50
 """About how many matches of the rarest terms are scored first, to learn what a hit has to beat."""
 _OTHER_FIELD = 0.1
+_MOST_FOR_FREQUENCY = 2.2  # BM25's k1 + 1
 _ROUNDING = 1e-4  # scores are sums in float32
 
 Match = tuple[float, DocAddress]
@@ -28,7 +30,7 @@ class _Term(NamedTuple):
 class Ranking:
     def __init__(self, searcher: Searcher, schema: Schema) -> None:
         self._searcher, self._schema = searcher, schema
-        self._ceiling = lru_cache(maxsize=2**16)(lambda term: self._search(self._scoring(term), 1)[0][0])
+        self._ceiling = lru_cache(maxsize=2**16)(self._best_score)
 
     def best(self, words: Sequence[str], limit: int) -> list[Match]:
         counted = (_Term(self._searcher.doc_freq(field, word), field, word) for word in words for field in BOOSTS)
@@ -51,6 +53,13 @@ class Ranking:
                 break
             count += 1
         return count
+
+    def _best_score(self, term: _Term) -> float:
+        """BM25's own limit is close enough for text. Titles seldom repeat a word, and are few enough to look at."""
+        if term.field == "title":
+            return self._search(self._scoring(term), 1)[0][0]
+        rarity = log(1 + (self._searcher.num_docs - term.pages + 0.5) / (term.pages + 0.5))
+        return BOOSTS[term.field] * _MOST_FOR_FREQUENCY * rarity
 
     def _query(self, terms: Sequence[_Term], leading: Collection[_Term]) -> Query:
         """It finds only pages with a leading term, and scores them on all.

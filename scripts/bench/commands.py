@@ -53,6 +53,8 @@ class Indexing:
     seconds: float
     peak_gb: float
     median_search_ms: float
+    first_searches_ms: float
+    """The median of the first fifth, while the index is still being mapped in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,7 @@ class Timings:
         own = self.million_passages
         print(
             f"A million passages: {own.seconds:.0f} s and {own.peak_gb:.2f} GB to index, "
-            f"{own.median_search_ms:.1f} ms to search."
+            f"{own.median_search_ms:.1f} ms to search ({own.first_searches_ms:.1f} at first)."
         )
 
 
@@ -86,14 +88,15 @@ def bench_commands(out: Path, repeats: int) -> Timings:
 
 
 def measure_indexing(folder: Path) -> Indexing:
-    """Words are as frequent as Zipf's law says, and a query is five words of one passage."""
+    """Words are as frequent as Zipf's law says, and each of 1,000 queries is five words of one passage."""
     rng, words = np.random.default_rng(0), np.array([f"w{number:x}" for number in range(VOCABULARY)], dtype=object)
-    cumulative, queries = np.cumsum(1 / np.arange(1, VOCABULARY + 1)), []
+    cumulative = np.cumsum(1 / np.arange(1, VOCABULARY + 1))
+    queries: list[str] = []
 
     def pages() -> Iterator[Page]:
         for start in range(0, PASSAGES, 5000):
             rows = words[cumulative.searchsorted(rng.random((5000, WORDS)) * cumulative[-1])].tolist()
-            queries.append(" ".join(rows[0][:5]))
+            queries.extend(" ".join(row[:5]) for row in rows[:5])
             yield from (Page(" ".join(row[:3]), " ".join(row), str(number)) for number, row in enumerate(rows, start))
 
     write_jsonl(folder / CORPUS, pages())
@@ -103,7 +106,7 @@ def measure_indexing(folder: Path) -> Indexing:
         started = time.perf_counter()
         corpus.search(query, 5)
         times.append(time.perf_counter() - started)
-    return Indexing(seconds, peak, 1000 * median(times))
+    return Indexing(seconds, peak, 1000 * median(times), 1000 * median(times[: len(times) // 5]))
 
 
 def _commands(folder: Path, settings: Sequence[str], scale: int) -> Iterator[tuple[str, Sequence[object]]]:
