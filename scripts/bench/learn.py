@@ -60,13 +60,14 @@ class Race:
 class Referee:
     def __init__(self, track: Track, rules: Rules, engines: Engines) -> None:
         self._track, self._rules, self._engines = track, rules, engines
+        self._dataset = Dataset(track.start.data)
 
     def score(self, adapter: Path | None, split: Split) -> float:
         """Every adapter plays the same tasks with the same seeds."""
         start = self._track.start.with_adapter(adapter or self._track.start.model.adapter)
         config = start.model_copy(update={"eval": start.eval.model_copy(update={"split": split})})
         folder = (adapter or start.out / "start") / split
-        episodes = play_or_resume(config, Dataset(config.data), folder, self._engines, split)
+        episodes = play_or_resume(config, self._dataset, folder, self._engines, split)
         return fmean(task_means(episodes, "item_f1").values())
 
     def tune(self, side: str, settings: str) -> Curve:
