@@ -9,7 +9,9 @@ import yaml
 from pydantic import ValidationError
 
 from rowcall.configs.errors import InputError, describe, first_line, suggest
-from rowcall.configs.schema import Config, JudgeConfig, Section
+from rowcall.configs.model import JudgeConfig
+from rowcall.configs.schema import Config
+from rowcall.configs.section import Section
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
 

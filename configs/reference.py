@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from rowcall.configs.schema import Config, Section
+from rowcall.configs.schema import Config
+from rowcall.configs.section import Section
 
 _OPENING = """# Config reference
 

@@ -14,7 +14,7 @@ import aiohttp
 
 from rowcall.configs.errors import InputError, OutageError, suggest
 from rowcall.configs.keys import read_key
-from rowcall.configs.schema import JudgeConfig, ModelConfig, Sampling
+from rowcall.configs.model import JudgeConfig, ModelConfig, Sampling
 from rowcall.models.checkpoint import adapter_files, fingerprint
 
 RETRY_SECONDS = 60.0

@@ -3,7 +3,7 @@
 import torch
 from peft import PeftModel
 
-from rowcall.configs.schema import ModelConfig
+from rowcall.configs.model import ModelConfig
 from rowcall.models.pretrained import load_model
 
 

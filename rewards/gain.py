@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rowcall.rewards.bootstrap import Floats
+from rowcall.rewards.stats.bootstrap import Floats
 
 PRICES = (0.0, 0.001, 0.005, 0.01, 0.02)
 _MAX_SPLITS = 20

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
-from rowcall.configs.schema import Roles
+from rowcall.configs.section import Roles
 from rowcall.models.calls import Reply
-from rowcall.rewards.markdown import table_in
-from rowcall.rewards.score import Score
-from rowcall.rewards.table import Table
-from rowcall.rollout.table import Key, TableLog, Write
+from rowcall.rewards.scorer.markdown import table_in
+from rowcall.rewards.scorer.score import Score
+from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.write_log import Key, TableLog, Write
 
 
 class Role(StrEnum):

@@ -7,14 +7,14 @@ from rowcall.configs.errors import InputError, first_line
 from rowcall.configs.load import load_config
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, fingerprint, read_manifest
 from rowcall.models.export.package import SKILLS, Brief, Form, write_export
-from rowcall.rollout.agents.kits import kit_for, traits_of
+from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.roles import kit_for, traits_of
+from rowcall.rollout.agents.skills.bank import Banks, load_banks, write_banks
 from rowcall.rollout.agents.subagent import subagent_prompt
 from rowcall.rollout.episode import Agent, Assignment, Role, Trait
 from rowcall.rollout.evaluation.evaluate import Report, player_folder
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import read_json
-from rowcall.rollout.skills.bank import Banks, load_banks, write_banks
-from rowcall.rollout.table import TableLog
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import read_json
 
 # Made up for the purpose, so that no training data leaves with the export.
 _QUESTION = 'Make a table of "Airports in Lisbon, PT" with the columns Airport | City | IATA.'
@@ -62,13 +62,13 @@ def _brief(role: Role, traits: tuple[Trait, ...], banks: Banks | None) -> Brief:
 
 def _scores(checkpoint: Path, folder: Path) -> str | None:
     """Only an evaluation of these very weights is quoted."""
-    if not (folder / store.REPORT).is_file():
+    if not (folder / run_folder.REPORT).is_file():
         return None
-    report, weights = read_json(folder / store.REPORT, Report), fingerprint(adapter_files(checkpoint)[1:])
+    report, weights = read_json(folder / run_folder.REPORT, Report), fingerprint(adapter_files(checkpoint)[1:])
     for label, summary in report.models.items():
         own = player_folder(folder, label)
-        config = load_config(own / store.CONFIG)
-        contents = read_json(own / store.VERSIONS, dict[str, Any]).get("contents", {})
+        config = load_config(own / run_folder.CONFIG)
+        contents = read_json(own / run_folder.VERSIONS, dict[str, Any]).get("contents", {})
         if config.model.adapter and contents.get(str(config.model.adapter / "adapter_model.safetensors")) == weights:
             scores = {"Item-F1": summary.item_f1, "Row-F1": summary.row_f1, "Success": summary.success}
             rows = "\n".join(f"| {name} | {estimate:.3f} |" for name, estimate in scores.items())

@@ -14,15 +14,15 @@ from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
 from rowcall.models.export.package import AGENTS, SKILLS, Agents
-from rowcall.rewards.values.text import normalise
-from rowcall.rollout.agents.crew import Crew, Team
-from rowcall.rollout.agents.kits import traits_of
-from rowcall.rollout.agents.reader import Reader, open_reader
-from rowcall.rollout.dataset import open_corpus
+from rowcall.rewards.scorer.values.text import normalise
+from rowcall.rewards.write_log import Write, identity
+from rowcall.rollout.agents.dispatcher import Crew, Team
+from rowcall.rollout.agents.retrieval import Reader, open_reader
+from rowcall.rollout.agents.roles import traits_of
+from rowcall.rollout.data.dataset import open_corpus
 from rowcall.rollout.episode import Agent, Assignment, Episode, Role, Trait
 from rowcall.rollout.policies.tokens import TokenPolicy
-from rowcall.rollout.records.jsonl import read_json
-from rowcall.rollout.table import Write, identity
+from rowcall.rollout.store.jsonl import read_json
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from rowcall.rollout.agents.crew import Guide, Team
+from rowcall.rewards.write_log import TableLog
 from rowcall.rollout.agents.curation import new_table
+from rowcall.rollout.agents.dispatcher import Guide, Team
 from rowcall.rollout.agents.tools import CreateTable, CreateTableWithConstraints
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Episode, Move, Role, Stop
 from rowcall.rollout.play import Arena, carry_on
-from rowcall.rollout.table import TableLog
-from rowcall.rollout.tasks import Task
 
 
 @dataclass(frozen=True, slots=True)

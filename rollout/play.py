@@ -7,17 +7,17 @@ from random import Random
 
 from rowcall.configs.errors import OutageError
 from rowcall.models.client import on_one_replica
-from rowcall.rewards.answers import answer_in
-from rowcall.rollout.agents.crew import Crew, Team, new_agent
-from rowcall.rollout.agents.kits import roles_of
+from rowcall.rewards.scorer.answers import answer_in
+from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.dispatcher import Crew, Team, new_agent
 from rowcall.rollout.agents.planner import PlannerDesk
 from rowcall.rollout.agents.react import ReactDesk
-from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.roles import roles_of
 from rowcall.rollout.agents.tools import FillCells
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Episode, Result, Role, Stop
 from rowcall.rollout.scoring.grading import Grader
-from rowcall.rollout.table import TableLog
-from rowcall.rollout.tasks import Task
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,22 +3,29 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm.auto import tqdm
 
 from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
-from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.agents.reader import open_reader
+from rowcall.models.engine.process import Engines
+from rowcall.rollout.agents.dispatcher import Guide, Team
+from rowcall.rollout.agents.retrieval import open_reader
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.play import Arena, play
-from rowcall.rollout.policies.connect import connect_team
+from rowcall.rollout.policies.connect import connect_team, serve_players
 from rowcall.rollout.scoring.grading import open_grader
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.journal import Journal
+from rowcall.rollout.store.jsonl import write_jsonl
 
+FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "tasks", "trials"})
 MAX_OUTAGES_IN_A_ROW = 8
 T = TypeVar("T")
 
@@ -78,3 +85,36 @@ def with_models(served: Config, dataset: Dataset, job: Callable[[Team, Arena], C
             return await job(await connect_team(served, stack), arena)
 
     return asyncio.run(run())
+
+
+def play_journaled(
+    config: Config,
+    trials: Sequence[tuple[Task, int]],
+    dataset: Dataset,
+    folder: Path,
+    engines: Engines,
+    label: str,
+    guide: Guide | None = None,
+    files: Sequence[Path] = (),
+) -> list[Episode]:
+    """Trials that the folder already holds are not played again, but outages are. `files` must not have changed."""
+    with run_folder.locked(folder):
+        run_folder.start_or_resume(folder, config, FREE_ON_RESUME, files)
+        journal = Journal(folder / run_folder.EPISODES, Episode)
+        done = {(episode.task_id, episode.trial) for episode in journal.records if episode.score}
+        if left := [(task, trial) for task, trial in trials if (task.id, trial) not in done]:
+            if config.search.engine == "corpus":
+                dataset.corpus  # noqa: B018 - a missing one is refused before a model loads
+            with_models(
+                serve_players(config, engines),
+                dataset,
+                lambda team, arena: play_trials(
+                    left, lambda _: replace(team, guide=guide), arena, config, label, journal.add
+                ),
+            )
+        latest = {(episode.task_id, episode.trial): episode for episode in journal.records}
+        episodes = [latest.pop((task.id, trial)) for task, trial in trials]
+        write_jsonl(folder / run_folder.EPISODES, [*episodes, *latest.values()])
+    if all(episode.outage for episode in episodes):
+        raise OutageError(episodes[0].outage)
+    return episodes

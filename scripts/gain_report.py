@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from rowcall.configs.errors import InputError
-from rowcall.rollout.gain.findings import Policy
-from rowcall.rollout.gain.report import GainReport
 from rowcall.scripts.terminal import interval, print_notes, print_rows
+from rowcall.train.gain.findings import Policy
+from rowcall.train.gain.report import GainReport
 
 
 def print_gain_report(report: GainReport) -> None:

@@ -3,11 +3,11 @@
 from rich.console import Console, Group
 from rich.live import Live
 
-from rowcall.rewards.markdown import PENDING
-from rowcall.rewards.table import Table
-from rowcall.rollout.agents.crew import Crew
+from rowcall.rewards.scorer.markdown import PENDING
+from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.dispatcher import Crew
 from rowcall.rollout.answering.files import Answer
-from rowcall.rollout.table import TableLog
 from rowcall.scripts.terminal import grid, plain, print_notes, print_rows
 
 SHOWN_ROWS = 20

@@ -9,8 +9,8 @@ from rowcall.rollout.evaluation.summary import Summary
 from rowcall.scripts.terminal import interval, print_notes, print_rows
 
 if TYPE_CHECKING:
-    from rowcall.rollout.skills.learn import Learned
     from rowcall.scripts.launch.job import Outcome
+    from rowcall.train.skills.learn import Learned
 
 
 def print_summaries(summaries: Mapping[str, Summary], title: str) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rowcall.rewards.score import HEADLINES
+from rowcall.rewards.scorer.score import HEADLINES
 from rowcall.scripts.terminal import print_notes, print_rows
 
 

@@ -8,7 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from rowcall.rewards.bootstrap import Estimate
+    from rowcall.rewards.stats.bootstrap import Estimate
 
 
 def print_rows(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

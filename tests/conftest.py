@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from rowcall.configs.load import build_config
 from rowcall.models.engine.process import embedded_engine
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.trials import every_trial, play_scripted
 from rowcall.scripts.bench.towns import make_towns
@@ -51,7 +51,7 @@ def demonstrations(towns):
 
 @pytest.fixture(scope="session")
 def random_qwen(tmp_path_factory, demonstrations):
-    from rowcall.train.tiny import Shape, create_tiny_qwen
+    from rowcall.scripts.bench.tiny import Shape, create_tiny_qwen
 
     folder = tmp_path_factory.mktemp("random-qwen")
     create_tiny_qwen(folder, demonstrations, Shape(layers=2, width=64))
@@ -61,8 +61,8 @@ def random_qwen(tmp_path_factory, demonstrations):
 @pytest.fixture(scope="session")
 def qwen(tmp_path_factory, random_qwen, demonstrations):
     """Trained just enough to call tools, and to get some cells right and some wrong."""
-    from rowcall.configs.schema import SftConfig
-    from rowcall.train.tiny import train_all_weights
+    from rowcall.configs.training import SftConfig
+    from rowcall.scripts.bench.tiny import train_all_weights
 
     folder = tmp_path_factory.mktemp("qwen")
     training = SftConfig(epochs=70, episodes_per_step=1, learning_rate=4e-3, gradient_checkpointing=False)

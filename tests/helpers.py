@@ -7,14 +7,15 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from rowcall.configs.schema import AgentsConfig, Sampling, SkillsConfig
+from rowcall.configs.agents import AgentsConfig, SkillsConfig
+from rowcall.configs.model import Sampling
 from rowcall.models.calls import Call, parse_reply, render_reply
-from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.skills.bank import load_banks
 from rowcall.rollout.episode import Episode, Turn
 from rowcall.rollout.play import Arena, play
-from rowcall.rollout.records.jsonl import read_jsonl
-from rowcall.rollout.skills.bank import load_banks
+from rowcall.rollout.store.jsonl import read_jsonl
 
 UNTRUNCATED = Sampling(temperature=1, top_p=1, top_k=0)
 

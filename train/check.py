@@ -10,10 +10,10 @@ from statistics import median
 
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
-from rowcall.rewards.values.text import normalise
-from rowcall.rollout.dataset import Dataset
+from rowcall.rewards.scorer.values.text import normalise
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.policies.demonstrator import Demonstrator
-from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import every_trial, play_scripted
 from rowcall.train.samples import sft_samples
 

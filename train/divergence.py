@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import isfinite
 from statistics import fmean
 
-from rowcall.configs.schema import GrpoConfig, TrainConfig
+from rowcall.configs.training import GrpoConfig, TrainConfig
 
 WINDOW = 10
 GAP = "sampling/sampling_logp_difference/mean"

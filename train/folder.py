@@ -7,14 +7,15 @@ from typing import Literal
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
-from rowcall.configs.schema import Config, TrainConfig
+from rowcall.configs.schema import Config
+from rowcall.configs.training import TrainConfig
 from rowcall.models.checkpoint import Manifest, adapter_files, find_checkpoint, read_manifest, step_checkpoints
 from rowcall.models.durable import remove_folder, write_text
-from rowcall.rollout.agents.kits import roles_of
-from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.records import store
-from rowcall.rollout.records.journal import Journal
-from rowcall.rollout.records.jsonl import write_jsonl
+from rowcall.rollout.agents.roles import roles_of
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.journal import Journal
+from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.train.divergence import Metrics, recent
 from rowcall.train.validation import validation_returns
 
@@ -45,16 +46,18 @@ class StageFolder:
     def open(self, resume: bool) -> Path | None:
         """The checkpoint to continue from, if any."""
         if not resume:
-            store.require_unused(self.path, store.RESUME_OR_MOVE)
+            run_folder.require_unused(self.path, run_folder.RESUME_OR_MOVE)
         checkpoint = next(reversed(step_checkpoints(self.path)), None)
         if checkpoint:
             self._require_same(read_manifest(checkpoint).config)
         elif self.adapter.exists():
             raise InputError(f"{self.path} is finished, and has no checkpoint left to resume from")
-        elif (self.path / store.EPISODES).exists():  # chosen under the earlier settings, and about to be used again
-            self._require_same(load_config(self.path / store.CONFIG))
+        elif (
+            self.path / run_folder.EPISODES
+        ).exists():  # chosen under the earlier settings, and about to be used again
+            self._require_same(load_config(self.path / run_folder.CONFIG))
         self.discard_partial()
-        store.describe_stage(self.path, self.config)
+        run_folder.describe_stage(self.path, self.config)
         return checkpoint
 
     def finished(self) -> bool:
@@ -67,7 +70,7 @@ class StageFolder:
 
     def metrics(self, steps: int | None = None) -> Journal[Metrics]:
         """With `steps`, later ones are forgotten, because they are about to be taken again."""
-        path = self.path / store.METRICS
+        path = self.path / run_folder.METRICS
         if steps is not None and path.exists():
             write_jsonl(path, self.metrics().records[:steps])
         return Journal(path, dict)
@@ -121,13 +124,13 @@ class StageFolder:
         if self.name == "sft" and step_checkpoints(self.path):  # it decides which conversations are in the steps
             free -= {"context"}
         free |= set() if going_on else {"ranks", "sharding", "context"}
-        store.require_same(self.path, saved, self.config, free)
+        run_folder.require_same(self.path, saved, self.config, free)
 
 
 def _from_sft(config: Config) -> Config:
     """GRPO continues from the run's own SFT stage, unless it is given an adapter that SFT did not start from."""
     folder = config.out / "sft"
-    if not store.holds_results(folder):
+    if not run_folder.holds_results(folder):
         return config
     adapter = find_checkpoint(folder)
     if adapter is None:

@@ -14,7 +14,7 @@ from accelerate.state import AcceleratorState, PartialState
 from accelerate.utils import DistributedType
 
 from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError
-from rowcall.configs.schema import TrainConfig
+from rowcall.configs.training import TrainConfig
 
 T = TypeVar("T")
 # srun turns SIGTERM into SIGKILL, but passes SIGUSR1 on.

@@ -9,13 +9,14 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcall.configs.schema import GrpoConfig, Roles
+from rowcall.configs.section import Roles
+from rowcall.configs.training import GrpoConfig
 from rowcall.models.chat import ChatFormat
 from rowcall.rewards.advantage import total
-from rowcall.rollout.credit import agent_advantages
 from rowcall.rollout.episode import Agent, Episode
 from rowcall.rollout.policies.tokens import in_tokens_of
-from rowcall.rollout.rewarded import Rewarded
+from rowcall.train.credit import agent_advantages
+from rowcall.train.rl.groups import Rewarded
 
 
 @dataclass(frozen=True, slots=True)

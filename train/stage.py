@@ -13,11 +13,12 @@ from tqdm.auto import tqdm
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError
-from rowcall.configs.schema import Config, GrpoConfig, TrainConfig
+from rowcall.configs.schema import Config
+from rowcall.configs.training import GrpoConfig, TrainConfig
 from rowcall.models.checkpoint import adapter_files, read_manifest
 from rowcall.models.memory import release_memory
 from rowcall.models.pretrained import load_model
-from rowcall.rollout.records import store
+from rowcall.rollout.store import run_folder
 from rowcall.train.divergence import divergence
 from rowcall.train.folder import StageFolder
 from rowcall.train.ranks import Ranks, sharding_arguments
@@ -114,7 +115,7 @@ def open_stage(folder: StageFolder, resume: bool) -> Iterator[Stage]:
             f"Use `rowcall launch`, or set {folder.name}.ranks={ranks.count}."
         )
     with ExitStack() as stack:
-        ranks.from_main(lambda: stack.enter_context(store.locked(folder.path)))
+        ranks.from_main(lambda: stack.enter_context(run_folder.locked(folder.path)))
         yield Stage(folder, ranks, ranks.from_main(lambda: folder.open(resume)))
     ranks.wait()
 

@@ -8,10 +8,10 @@ from statistics import fmean
 from rowcall.configs.schema import Config
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.evaluation.evaluate import play_or_resume
 from rowcall.rollout.evaluation.summary import task_means, task_utilities
-from rowcall.rollout.records.journal import Journal
+from rowcall.rollout.store.journal import Journal
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from rowcall.configs.errors import InputError, OutageError
-from rowcall.configs.schema import ModelConfig
+from rowcall.configs.model import ModelConfig
 from rowcall.models.chat import load_chat_format
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from random import Random
 
-from rowcall.configs.schema import Sampling
+from rowcall.configs.model import Sampling
 from rowcall.models.engine.cache import block_keys
 from rowcall.models.engine.drafts import as_text
 from rowcall.models.engine.lora import Adapter

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rowcall.configs.schema import Sampling
+from rowcall.configs.model import Sampling
 
 
 def sample(logits: Tensor, sampling: Sampling, uniforms: Sequence[float]) -> tuple[list[int], list[float]]:

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, PositiveInt
 
-from rowcall.configs.schema import Sampling
+from rowcall.configs.model import Sampling
 from rowcall.models.engine.forward import Forward
 from rowcall.models.engine.lora import BASE
 from rowcall.models.engine.request import Request

@@ -10,8 +10,9 @@ from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 
+from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import AgentsConfig, Sampling
+from rowcall.configs.model import Sampling
 from rowcall.models.calls import ToolSchema
 from rowcall.models.chat import ChatFormat, load_chat_format
 from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint, read_manifest

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from rowcall.configs.errors import suggest
-from rowcall.rewards.values.numbers import numbers_in
-from rowcall.rewards.values.text import normalise
+from rowcall.rewards.scorer.values.numbers import numbers_in
+from rowcall.rewards.scorer.values.text import normalise
+from rowcall.rewards.write_log import NO, NOT_APPLICABLE, REJECTION, YES, Key, TableLog, Write
 from rowcall.rollout.agents.tools import CreateTable, CreateTableWithConstraints, RejectRows, Row, ToolError, UpdateCell
-from rowcall.rollout.snippets import page_of
-from rowcall.rollout.table import NO, NOT_APPLICABLE, REJECTION, YES, Key, TableLog, Write
+from rowcall.rollout.search.snippets import page_of
 
 _MARKS = {YES: YES, "true": YES, "是": YES, NO: NO, "false": NO, "否": NO}
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rowcall.models.calls import Call
-from rowcall.rollout.agents.kits import kit_of
 from rowcall.rollout.agents.recap import recap
+from rowcall.rollout.agents.roles import kit_of
 from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Agent, Move, Result, Stop, Turn

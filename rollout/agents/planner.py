@@ -2,13 +2,13 @@
 
 import asyncio
 
+from rowcall.rewards.write_log import TableLog, identity
 from rowcall.rollout.agents import curation, saturation, tools
-from rowcall.rollout.agents.crew import Crew
+from rowcall.rollout.agents.dispatcher import Crew
 from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Assignment, Move, Result, Role, Trait
-from rowcall.rollout.snippets import clip
-from rowcall.rollout.table import TableLog, identity
+from rowcall.rollout.search.snippets import clip
 
 REPORT_CHARS = 200
 MOST_MISSING = 0.1

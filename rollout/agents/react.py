@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from rowcall.rollout.agents.crew import Crew
+from rowcall.rollout.agents.dispatcher import Crew
 from rowcall.rollout.agents.tools import Answer, Delegate, Search, Tool, ToolError
 from rowcall.rollout.episode import Assignment, Move, Result, Role
-from rowcall.rollout.snippets import clip
+from rowcall.rollout.search.snippets import clip
 
 
 @dataclass(slots=True)

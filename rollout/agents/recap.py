@@ -1,7 +1,7 @@
 """Compacting a full context. No model is asked: the table holds the findings, so a log of the calls is enough."""
 
 from rowcall.rollout.episode import Agent, Recap, Turn
-from rowcall.rollout.snippets import clip
+from rowcall.rollout.search.snippets import clip
 
 _HEADING = "Your work so far, in brief:"
 _CALL_CHARS, _LEAST_RESULT_CHARS = 200, 60

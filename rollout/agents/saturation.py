@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from rowcall.rewards.write_log import Key, TableLog, identity
 from rowcall.rollout.episode import Agent, Role
-from rowcall.rollout.table import Key, TableLog, identity
 
 BARREN_ROUNDS, TRIES_PER_CELL = 2, 2
 

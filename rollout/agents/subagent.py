@@ -1,15 +1,15 @@
 """A sub-agent's prompt, and its tools for writing to the table."""
 
-from rowcall.configs.schema import AgentsConfig
-from rowcall.rewards.cells import supports
-from rowcall.rewards.values.text import normalise, shows
-from rowcall.rollout.agents.commons import Commons
+from rowcall.configs.agents import AgentsConfig
+from rowcall.rewards.scorer.cells import supports
+from rowcall.rewards.scorer.values.text import normalise, shows
+from rowcall.rewards.write_log import Key, TableLog, Write
 from rowcall.rollout.agents.curation import checked_value, known_column
-from rowcall.rollout.agents.reader import evidence
+from rowcall.rollout.agents.retrieval import evidence
+from rowcall.rollout.agents.shared_tools import Commons
 from rowcall.rollout.agents.tools import AddRows, Cells, Search, Tool, ToolError, WriteCells
 from rowcall.rollout.episode import Agent, Assignment, Move, Result, Role, Trait
-from rowcall.rollout.snippets import clip
-from rowcall.rollout.table import Key, TableLog, Write
+from rowcall.rollout.search.snippets import clip
 
 KNOWN_ROWS_CHARS = 1500
 _ADVICE = {

@@ -14,20 +14,21 @@ from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import fingerprint
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.crew import Crew, Team, new_agent
-from rowcall.rollout.agents.kits import roles_of
+from rowcall.rollout.agents.dispatcher import Crew, Team, new_agent
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.reader import open_reader
+from rowcall.rollout.agents.retrieval import open_reader
+from rowcall.rollout.agents.roles import roles_of
 from rowcall.rollout.answering.files import Answer, answer_of
-from rowcall.rollout.corpus import Corpus
-from rowcall.rollout.dataset import CORPUS, open_corpus
+from rowcall.rollout.data.dataset import open_corpus
 from rowcall.rollout.episode import Agent, Episode, Turn
 from rowcall.rollout.play import conduct
 from rowcall.rollout.policies.connect import connect_team, serve_players
-from rowcall.rollout.records import store
-from rowcall.rollout.records.journal import Journal
-from rowcall.rollout.records.jsonl import read_json, write_jsonl
-from rowcall.rollout.web.record import RECORD
+from rowcall.rollout.search.corpus import Corpus
+from rowcall.rollout.search.web.record import RECORD
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.files import CORPUS
+from rowcall.rollout.store.journal import Journal
+from rowcall.rollout.store.jsonl import read_json, write_jsonl
 
 TURNS = "turns.jsonl"
 _FREE_ON_RESUME = frozenset({"sft", "grpo", "eval", "seconds", "searches", "visits", "planner_turns"})
@@ -88,7 +89,7 @@ def ask(
     if (documents is None) == (config.search.engine == "corpus"):
         raise InputError("say where to search: either --docs FOLDER, or a service, as in search.engine=serper")
     folder.mkdir(parents=True, exist_ok=True)
-    with store.locked(folder), Engines() as engines:
+    with run_folder.locked(folder), Engines() as engines:
         corpus = open_corpus(documents, folder) if documents else None
         _resume_or_start(question, config)
 
@@ -102,7 +103,7 @@ def ask(
 
         served = serve_players(config, engines)
         episode = asyncio.run(run())
-        write_jsonl(folder / store.EPISODES, [episode])
+        write_jsonl(folder / run_folder.EPISODES, [episode])
         deliver(answer := answer_of(episode))
         (folder / TURNS).unlink(missing_ok=True)
     return answer
@@ -112,10 +113,10 @@ def _resume_or_start(question: str, config: Config) -> None:
     folder, corpus = config.out, config.out / CORPUS
     asked = {"question": question, "set of documents": fingerprint([corpus]) if corpus.exists() else ""}
     if (folder / TURNS).exists():
-        store.require_same(folder, load_config(folder / store.CONFIG), config, _FREE_ON_RESUME)
-        before = read_json(folder / store.VERSIONS, dict[str, Any])["contents"]
+        run_folder.require_same(folder, load_config(folder / run_folder.CONFIG), config, _FREE_ON_RESUME)
+        before = read_json(folder / run_folder.VERSIONS, dict[str, Any])["contents"]
         if changed := [name for name in asked if asked[name] != before[name]]:
             raise InputError(f"{folder} was begun with another {changed[0]}. Delete it, or choose another --out.")
     elif not config.search.replay:  # a new question gets today's pages
         (folder / RECORD).unlink(missing_ok=True)
-    store.describe_stage(folder, config, asked)
+    run_folder.describe_stage(folder, config, asked)

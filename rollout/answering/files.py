@@ -10,11 +10,11 @@ from pathlib import Path
 
 from rowcall.configs.errors import InputError
 from rowcall.models.durable import replacing
-from rowcall.rewards.answers import answer_in
-from rowcall.rewards.cells import supports
-from rowcall.rewards.markdown import write_table
-from rowcall.rewards.table import Table
-from rowcall.rollout.agents.reader import evidence
+from rowcall.rewards.scorer.answers import answer_in
+from rowcall.rewards.scorer.cells import supports
+from rowcall.rewards.scorer.markdown import write_table
+from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.episode import Episode
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from rowcall.rewards.cells import supports
-from rowcall.rewards.marking import Marks
-from rowcall.rollout.agents.reader import evidence
+from rowcall.rewards.scorer.cells import supports
+from rowcall.rewards.scorer.matching import Marks
+from rowcall.rewards.write_log import Key, identity
+from rowcall.rollout.agents.retrieval import evidence
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.table import Key, identity
-from rowcall.rollout.tasks import Task
 
 
 class Cause(StrEnum):

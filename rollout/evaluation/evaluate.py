@@ -10,18 +10,17 @@ from urllib.parse import quote
 
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rewards.bootstrap import Estimate, paired_gain
-from rowcall.rollout.collect import play_journaled
-from rowcall.rollout.dataset import Dataset
+from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.blame import Miss, blame
 from rowcall.rollout.evaluation.summary import Summary, summarise, task_means, task_utilities
-from rowcall.rollout.gain.gate import Gate, predictor_file
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import write_jsonl
+from rowcall.rollout.gate.gate import Gate, predictor_file
 from rowcall.rollout.scoring.grading import judging_notes, open_grader
 from rowcall.rollout.scoring.responses import write_responses
-from rowcall.rollout.trials import every_trial
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import write_jsonl
+from rowcall.rollout.trials import every_trial, play_journaled
 
 RESPONSES, BLAME = "responses.jsonl", "blame.jsonl"
 
@@ -73,7 +72,7 @@ def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Rep
     summaries = {label: summarise(episodes, dataset.families, price) for label, episodes in played.items()}
     notes = [] if config.judge else judging_notes(scores)
     report = Report(config.eval.split, len(tasks), config.eval.trials, summaries, causes, gains, notes)
-    store.write_json(folder / store.REPORT, asdict(report))
+    run_folder.write_json(folder / run_folder.REPORT, asdict(report))
     return report
 
 

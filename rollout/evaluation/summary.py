@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from rowcall.rewards.advantage import net_return
-from rowcall.rewards.bootstrap import Estimate, estimate
-from rowcall.rewards.score import entity_accuracy, over_trials
+from rowcall.rewards.scorer.score import entity_accuracy, over_trials
+from rowcall.rewards.stats.bootstrap import Estimate, estimate
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.blame import unsupported_cells
 

@@ -3,11 +3,13 @@
 from contextlib import AsyncExitStack
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import Config, ModelConfig, Roles, Sampling
+from rowcall.configs.model import ModelConfig, Sampling
+from rowcall.configs.schema import Config
+from rowcall.configs.section import Roles
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.crew import Team
+from rowcall.rollout.agents.dispatcher import Team
 from rowcall.rollout.agents.loop import Policy
 from rowcall.rollout.policies.endpoint import EndpointPolicy
 from rowcall.rollout.policies.tokens import TokenPolicy

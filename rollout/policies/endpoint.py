@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from rowcall.configs.schema import ModelConfig, Sampling
+from rowcall.configs.model import ModelConfig, Sampling
 from rowcall.models.calls import Reply, parse_reply, read_call
 from rowcall.models.chat import Defuser
 from rowcall.models.client import EngineClient, RefusedError
-from rowcall.rollout.agents.kits import kit_of
 from rowcall.rollout.agents.loop import ContextFullError
+from rowcall.rollout.agents.roles import kit_of
 from rowcall.rollout.episode import Agent, Turn
 
 _OVERFLOW = re.compile(r"context[ _](length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)

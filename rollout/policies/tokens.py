@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import Sampling
+from rowcall.configs.model import Sampling
 from rowcall.models.chat import ChatFormat
 from rowcall.models.client import Completion, EngineClient
 from rowcall.models.export.package import Brief
-from rowcall.rollout.agents.kits import kit_of
 from rowcall.rollout.agents.loop import ContextFullError
+from rowcall.rollout.agents.roles import kit_of
 from rowcall.rollout.episode import Agent, Turn
-from rowcall.rollout.snippets import clip
+from rowcall.rollout.search.snippets import clip
 
 MIN_RESULT_CHARS = 40
 

@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
-from rowcall.configs.schema import JudgeConfig
-from rowcall.rewards.answers import is_right_answer
-from rowcall.rewards.markdown import write_table
-from rowcall.rewards.marking import Marks
-from rowcall.rewards.score import Score, all_or_nothing, score_marks
-from rowcall.rewards.table import Table
-from rowcall.rewards.verdicts import Question, Verdicts
-from rowcall.rollout.tasks import Task
+from rowcall.configs.model import JudgeConfig
+from rowcall.rewards.scorer.answers import is_right_answer
+from rowcall.rewards.scorer.markdown import write_table
+from rowcall.rewards.scorer.matching import Marks
+from rowcall.rewards.scorer.score import Score, all_or_nothing, score_marks
+from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.scorer.verdicts import Question, Verdicts
+from rowcall.rollout.data.tasks import Task
 
 if TYPE_CHECKING:
     from rowcall.rollout.scoring.judge import Judge

@@ -19,13 +19,13 @@ from typing import Any
 from rapidfuzz import fuzz, process, utils
 
 from rowcall.configs.errors import InputError, OutageError
-from rowcall.configs.schema import JudgeConfig
+from rowcall.configs.model import JudgeConfig
 from rowcall.models.chat import Defuser
 from rowcall.models.client import EngineClient, RefusedError
-from rowcall.rewards.markdown import without_thinking
-from rowcall.rewards.verdicts import Question, Subject
+from rowcall.rewards.scorer.markdown import without_thinking
+from rowcall.rewards.scorer.verdicts import Question, Subject
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.records.files import cache_folder
+from rowcall.rollout.store.files import cache_folder
 
 ATTEMPTS = 3
 MAX_REFERENCES, SHORTLIST = 300, 30

@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from rowcall.configs.errors import InputError, suggest
-from rowcall.rewards.answers import answer_in
-from rowcall.rewards.markdown import table_in, without_thinking, write_table
-from rowcall.rewards.table import Table
-from rowcall.rollout.dataset import Dataset
+from rowcall.rewards.scorer.answers import answer_in
+from rowcall.rewards.scorer.markdown import table_in, without_thinking, write_table
+from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.records.jsonl import read_numbered, write_jsonl
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.store.jsonl import read_numbered, write_jsonl
 
 MAX_RESPONSE_CHARS = 16_000_000
 _NO_MARKUP = str.maketrans("|`<", "/'‹")

@@ -8,16 +8,16 @@ from statistics import fmean
 from typing import Any
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import JudgeConfig
-from rowcall.rewards.score import Score, entity_accuracy, over_trials
-from rowcall.rewards.table import Table
-from rowcall.rewards.values.conventions import Conventions, respell
+from rowcall.configs.model import JudgeConfig
+from rowcall.rewards.scorer.score import Score, entity_accuracy, over_trials
+from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.scorer.values.conventions import Conventions, respell
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.spreadsheets import oddities, read_answer, read_gold
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.scoring.grading import Grader, judging_notes, open_grader
 from rowcall.rollout.scoring.responses import Response, read_responses, submission
-from rowcall.rollout.scoring.spreadsheets import oddities, read_answer, read_gold
-from rowcall.rollout.tasks import Task
 
 IN_FLIGHT = 32
 _OTHER_READINGS = {"day_first": "dates had the day first", "decimal_comma": "numbers had a decimal comma"}

@@ -11,8 +11,8 @@ from pathlib import Path
 from rowcall.configs.load import load_config
 from rowcall.models.checkpoint import find_checkpoint
 from rowcall.models.engine.process import Engines
-from rowcall.rewards.bootstrap import Estimate, estimate, paired_gain
-from rowcall.rollout.dataset import Dataset
+from rowcall.rewards.stats.bootstrap import Estimate, estimate, paired_gain
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.evaluate import play_or_resume
 from rowcall.rollout.evaluation.summary import by_task, task_means

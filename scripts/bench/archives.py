@@ -6,10 +6,10 @@ A town has three pages. One of them may hold its facts, and each of the others s
 from random import Random
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rollout.corpus import Page
+from rowcall.rollout.data.importers.listing import build
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Role, Turn
-from rowcall.rollout.importers.listing import build
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.search.corpus import Page
 from rowcall.scripts.bench.towns import Flawed, facts_text, read_facts, town_listings
 
 ROWS = 3

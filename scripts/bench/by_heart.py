@@ -6,12 +6,13 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from rowcall.configs.load import load_config
-from rowcall.configs.schema import Config, SftConfig
-from rowcall.rollout.corpus import Page
-from rowcall.rollout.dataset import Dataset
-from rowcall.rollout.importers.airports import import_airports
+from rowcall.configs.schema import Config
+from rowcall.configs.training import SftConfig
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.importers.airports import import_airports
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.policies.demonstrator import Demonstrator
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.search.corpus import Page
 from rowcall.rollout.trials import every_trial, play_scripted
 from rowcall.scripts.streams import libraries_on_stderr
 
@@ -37,7 +38,7 @@ def by_heart(
 
 def _drill(config: Config, out: Path) -> None:
     with libraries_on_stderr():
-        from rowcall.train.tiny import Shape, create_tiny_qwen, train_all_weights
+        from rowcall.scripts.bench.tiny import Shape, create_tiny_qwen, train_all_weights
 
         dataset = Dataset(config.data)
         trials = every_trial(dataset.split("train", _DRILL.tasks), 1)

@@ -16,12 +16,13 @@ import numpy as np
 
 from rowcall.configs.errors import StoppedError
 from rowcall.configs.load import dump_config, load_config
-from rowcall.rollout.corpus import Corpus, Page
-from rowcall.rollout.dataset import CORPUS, Dataset, index_corpus
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import write_jsonl
+from rowcall.rollout.data.dataset import Dataset, index_corpus
+from rowcall.rollout.search.corpus import Corpus, Page
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.files import CORPUS
+from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.scripts.bench.by_heart import by_heart
-from rowcall.scripts.bench.lab import RECIPE
+from rowcall.scripts.bench.experiment import RECIPE
 from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.bench.towns import facts_text, make_towns, town_listings
 from rowcall.scripts.terminal import print_rows
@@ -36,9 +37,7 @@ async def main(export, data, question, *towns):
         await asyncio.gather(*(agents.fill_row(question, {"Town": town}, ["Colour"]) for town in towns))
 asyncio.run(main(*sys.argv[1:]))
 """
-_INDEX = (
-    "import sys, pathlib; from rowcall.rollout.dataset import index_corpus; index_corpus(pathlib.Path(sys.argv[1]))"
-)
+_INDEX = "import sys, pathlib; from rowcall.rollout.data.dataset import index_corpus; index_corpus(pathlib.Path(sys.argv[1]))"
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +147,7 @@ def _commands(folder: Path, settings: Sequence[str], scale: int) -> Iterator[tup
     yield from ((name, (*_ROWCALL, *name.split(), *arguments)) for name, arguments in commands.items())
     towns = [row[0] for task in tasks for row in task.gold.rows]
     yield "open_export", (sys.executable, "-c", _API, folder / "export", own.data, tasks[0].question, *towns)
-    episodes = run / "rollout" / store.EPISODES
+    episodes = run / "rollout" / run_folder.EPISODES
     episodes.write_bytes(b"".join(islice(cycle(episodes.read_bytes().splitlines(keepends=True)), 1000 * scale)))
     yield "view --save", (*_ROWCALL, "view", run, "--save", folder / "report.html")
 

@@ -9,20 +9,21 @@ from statistics import fmean
 
 import numpy as np
 
-from rowcall.configs.schema import Config, GrpoConfig
-from rowcall.rewards.bootstrap import Estimate, Floats, estimate, paired_gain
-from rowcall.rollout.agents.crew import Team
+from rowcall.configs.schema import Config
+from rowcall.configs.training import GrpoConfig
+from rowcall.rewards.stats.bootstrap import Estimate, Floats, estimate, paired_gain
+from rowcall.rollout.agents.dispatcher import Team
 from rowcall.rollout.concurrency import together
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Role
 from rowcall.rollout.evaluation.summary import task_means
 from rowcall.rollout.play import Arena
-from rowcall.rollout.rewarded import Rewarded, play_rewarded
-from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import with_models
-from rowcall.scripts.bench.lab import Lab, World, open_lab
+from rowcall.scripts.bench.experiment import Lab, World, open_lab
 from rowcall.scripts.bench.towns import Careless, make_towns
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import interval, print_rows
+from rowcall.train.rl.groups import Rewarded, play_rewarded
 from rowcall.train.samples import Step, grpo_step, paid_turns, to_sample
 
 SUBAGENTS = (2, 4, 8)
@@ -82,7 +83,7 @@ def bench_credit(out: Path, seeds: int, jobs: int, overrides: Sequence[str]) -> 
 
 def measure_noise(lab: Lab, subagents: int) -> Noise:
     """Both credits are given the very same episodes."""
-    from rowcall.train.gradients import gradient_meter
+    from rowcall.scripts.bench.gradients import gradient_meter
 
     tasks = [task for task in lab.dataset.split("train") if len(task.gold.rows) == subagents - 1][:TASKS]
     config = lab.config()

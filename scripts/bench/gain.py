@@ -10,11 +10,11 @@ from statistics import fmean
 
 from rowcall.configs.schema import Config
 from rowcall.rewards.advantage import net_return
-from rowcall.rewards.bootstrap import Estimate, paired_gain
+from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.summary import by_task
 from rowcall.scripts.bench.archives import Restless, make_archives
-from rowcall.scripts.bench.lab import Lab, World, open_lab, sampled_tokens
+from rowcall.scripts.bench.experiment import Lab, World, open_lab, sampled_tokens
 from rowcall.scripts.terminal import interval, print_rows
 
 PRICE = 0.2

@@ -24,7 +24,7 @@ class Pass:
 
 def bench_gpu(model: str, tokens: int, repeats: int) -> Pass:
     with libraries_on_stderr():
-        from rowcall.train.shaped import RANK, SETTINGS, time_passes
+        from rowcall.scripts.bench.shaped import RANK, SETTINGS, time_passes
 
         shape = read_shape(model)
         device, seconds, peak = time_passes(shape, tokens, repeats)

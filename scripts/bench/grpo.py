@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from rowcall.rewards.bootstrap import Estimate, paired_gain
+from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
 from rowcall.rollout.evaluation.summary import task_means, valid_calls
-from rowcall.scripts.bench.lab import TOWNS, Lab, open_lab
+from rowcall.scripts.bench.experiment import TOWNS, Lab, open_lab
 from rowcall.scripts.terminal import interval, print_rows
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import Roles, Split
+from rowcall.configs.section import Roles, Split
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.evaluation.evaluate import play_or_resume
 from rowcall.rollout.evaluation.summary import task_means
 from rowcall.scripts.bench.curves import Cost, Curve, Point
@@ -79,7 +79,7 @@ class Referee:
 
     def _curve(self, side: str, seed: int, settings: str, marks: Sequence[float], split: Split, target: float) -> Curve:
         """Adapters are scored after the run, and only until one has reached the target."""
-        from rowcall.train.race import race
+        from rowcall.scripts.bench.timed_training import race
 
         name = f"{side}-{self._track.candidates[side].index(settings)}-seed-{seed}"
         config = self._track.config(*settings.split(), f"seed={seed}", f"out={self._track.start.out / name}")

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.policies.connect import connect_team
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.policies.tokens import in_tokens_of

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.agents.reader import Reader
+from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.retrieval import Reader
 from rowcall.rollout.agents.tools import Search, Visit
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Result, Turn
 from rowcall.rollout.play import Arena
 from rowcall.rollout.policies.connect import serve_players
-from rowcall.rollout.tasks import Task
 from rowcall.rollout.trials import every_trial, play_trials, with_models
 from rowcall.scripts.bench.overhead import Overhead, measure_overhead
 from rowcall.scripts.bench.spread import Spread

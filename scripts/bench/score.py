@@ -9,15 +9,15 @@ from random import Random
 from statistics import median
 
 from rowcall.configs.errors import InputError
-from rowcall.rewards.cells import Rule, read_value
-from rowcall.rewards.markdown import write_table
-from rowcall.rewards.marking import Marker
-from rowcall.rewards.score import score_marks
-from rowcall.rewards.table import Table
-from rowcall.rewards.verdicts import Verdicts
-from rowcall.rollout.dataset import Dataset
+from rowcall.rewards.scorer.cells import Rule, read_value
+from rowcall.rewards.scorer.markdown import write_table
+from rowcall.rewards.scorer.matching import Marker
+from rowcall.rewards.scorer.score import score_marks
+from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.scorer.verdicts import Verdicts
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.scoring.responses import read_responses, submission
-from rowcall.rollout.tasks import Task
 from rowcall.scripts.terminal import print_rows
 
 ROWS = (150, 1500, 15000)

@@ -8,14 +8,14 @@ from itertools import cycle, islice, product
 from random import Random
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rewards.table import Table
-from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.agents.reader import BETWEEN_HITS
-from rowcall.rollout.corpus import Page
+from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.retrieval import BETWEEN_HITS
+from rowcall.rollout.data.importers.listing import Listing, build
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Role, Turn
-from rowcall.rollout.importers.listing import Listing, build
 from rowcall.rollout.policies.demonstrator import Demonstrator
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.search.corpus import Page
 
 MISREADS = 0.4
 _FACTS = {

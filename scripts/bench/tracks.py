@@ -12,15 +12,15 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config, load_config
 from rowcall.configs.schema import Config
 from rowcall.models.calls import Reply
-from rowcall.rollout.agents.crew import Team
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.policies.demonstrator import Demonstrator
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import write_jsonl
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.rollout.trials import every_trial, play_scripted
-from rowcall.scripts.bench.lab import RECIPE, World, prepare
+from rowcall.scripts.bench.experiment import RECIPE, World, prepare
 from rowcall.scripts.bench.towns import Careless, Flawed, make_towns
 from rowcall.scripts.streams import libraries_on_stderr
 
@@ -80,7 +80,7 @@ def lay_track(
 
 
 def _teach_haste(track: Track, folder: Path) -> Path:
-    config = track.config(f"out={folder}", *_LESSONS, f"sft.episodes={folder / store.EPISODES}")
+    config = track.config(f"out={folder}", *_LESSONS, f"sft.episodes={folder / run_folder.EPISODES}")
     dataset, adapter = Dataset(config.data), folder / "sft" / "adapter"
 
     def team(task: Task) -> Team:
@@ -89,9 +89,9 @@ def _teach_haste(track: Track, folder: Path) -> Path:
 
     if not adapter.exists():
         with libraries_on_stderr():
-            from rowcall.train.sft import run_sft
+            from rowcall.train.sft.trainer import run_sft
 
             trials = every_trial(dataset.split("train", config.sft.tasks), 1)
-            write_jsonl(folder / store.EPISODES, play_scripted(team, trials, dataset, config, "lessons"))
+            write_jsonl(folder / run_folder.EPISODES, play_scripted(team, trials, dataset, config, "lessons"))
             run_sft(config, resume=True)
     return adapter

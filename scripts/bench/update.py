@@ -9,16 +9,17 @@ from tempfile import TemporaryDirectory
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
-from rowcall.rollout.corpus import Page
-from rowcall.rollout.dataset import CORPUS, Dataset
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import read_jsonl
-from rowcall.rollout.rewarded import Rewarded
+from rowcall.rollout.search.corpus import Page
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.files import CORPUS
+from rowcall.rollout.store.jsonl import read_jsonl
 from rowcall.scripts.bench.by_heart import on_airports
 from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
+from rowcall.train.rl.groups import Rewarded
 from rowcall.train.samples import Step, paid_turns, to_sample
 
 
@@ -53,19 +54,19 @@ def record_tiny_run(out: Path, steps: int) -> Path:
     settings = [f"grpo.steps={steps}", "grpo.group_size=8", "grpo.temperature=1.3", "grpo.gradient_checkpointing=false"]
     config = on_airports(out, [f"data={known}", f"out={out / 'run'}", *settings])
     with libraries_on_stderr():
-        from rowcall.train.grpo import run_grpo
+        from rowcall.train.rl.trainer import run_grpo
 
         run_grpo(config, resume=True)
     return config.out
 
 
 def bench_update(run: Path, repeats: int) -> Updates:
-    config = load_config(run / "grpo" / store.CONFIG, ["grpo.credit=shared"])
+    config = load_config(run / "grpo" / run_folder.CONFIG, ["grpo.credit=shared"])
     steps = list(islice(_recorded_steps(run / "grpo" / "episodes", config), repeats))
     if not steps:
         raise InputError(f"{run} has no recorded group whose episodes differ in their return")
     with libraries_on_stderr(), TemporaryDirectory() as scratch:
-        from rowcall.train.race import race_updates
+        from rowcall.scripts.bench.timed_training import race_updates
 
         results = race_updates(config, steps, Path(scratch))
     own = results["Rowcall"]

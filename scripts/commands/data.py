@@ -10,8 +10,8 @@ from typer import Argument, Option, Typer
 from rowcall.scripts.commands.options import Json, Overrides, read_config, show
 
 if TYPE_CHECKING:
-    from rowcall.rollout.corpus import Page
-    from rowcall.rollout.tasks import Task
+    from rowcall.rollout.data.tasks import Task
+    from rowcall.rollout.search.corpus import Page
 
 app = Typer(no_args_is_help=True, help="Make and check data sets.")
 _FORMATS = (
@@ -32,7 +32,7 @@ def import_data(
     as_json: Json = False,
 ) -> None:
     """Turn public data, or your own tables and documents, into tasks and a corpus to search."""
-    from rowcall.rollout.importers.formats import import_data
+    from rowcall.rollout.data.importers.formats import import_data
 
     imported = import_data(format, source, max_rows, docs, key)
     _write(out, imported.tasks, imported.pages, imported.skipped, as_json)
@@ -41,10 +41,11 @@ def import_data(
 @app.command()
 def synth(data: Data, out: Out, as_json: Json = False) -> None:
     """Make wide, deep and deep-wide tasks from a data set's tables, and keep those that its corpus answers."""
-    from rowcall.rollout.corpus import Page
-    from rowcall.rollout.dataset import CORPUS, Dataset
-    from rowcall.rollout.importers.synth import synthesise
-    from rowcall.rollout.records.jsonl import read_jsonl
+    from rowcall.rollout.data.dataset import Dataset
+    from rowcall.rollout.search.corpus import Page
+    from rowcall.rollout.store.files import CORPUS
+    from rowcall.rollout.store.jsonl import read_jsonl
+    from rowcall.rollout.synth import synthesise
 
     tasks, skipped = synthesise(Dataset(data))
     _write(out, tasks, read_jsonl(data / CORPUS, Page), skipped, as_json)
@@ -71,7 +72,7 @@ def check(
 def _write(
     out: Path, tasks: Sequence["Task"], pages: Iterable["Page"], left_out: Mapping[str, int], as_json: bool
 ) -> None:
-    from rowcall.rollout.dataset import Dataset
+    from rowcall.rollout.data.dataset import Dataset
 
     count = Dataset.write(out, tasks, pages).passages()
     splits, kinds = Counter(task.split for task in tasks), Counter(task.stratum for task in tasks if task.stratum)

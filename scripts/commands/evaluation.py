@@ -27,9 +27,9 @@ def evaluate(
     With no MODEL, compare the stages of the run that --config names.
     """
     from rowcall.configs.errors import InputError
+    from rowcall.rollout.evaluation.candidates import resolve_players, stages_of
     from rowcall.rollout.evaluation.evaluate import evaluate
-    from rowcall.rollout.evaluation.players import resolve_players, stages_of
-    from rowcall.rollout.records import store
+    from rowcall.rollout.store import run_folder
     from rowcall.scripts.report import print_report
 
     names = [word for word in models or () if "=" not in word or Path(word).exists()]
@@ -43,7 +43,7 @@ def evaluate(
         out = out or new_folder("eval")
         players = resolve_players(names, config, [*overrides, f"out={out}"])
     if not resume:
-        store.require_unused(out, store.RESUME_OR_MOVE)
+        run_folder.require_unused(out, run_folder.RESUME_OR_MOVE)
     show(evaluate(next(iter(players.values())), players, out), as_json, print_report)
 
 
@@ -66,7 +66,7 @@ def score(
 
     from rowcall.configs.errors import InputError
     from rowcall.configs.load import build_judge
-    from rowcall.rewards.values.conventions import Conventions
+    from rowcall.rewards.scorer.values.conventions import Conventions
     from rowcall.rollout.scoring.submissions import score_files, score_responses
     from rowcall.scripts.scores import print_scores
 

@@ -14,7 +14,7 @@ app = Typer(no_args_is_help=True, help="Measure and predict what one more search
 def collect(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Fork episodes into THINK and SEARCH continuations, and record their scores and costs."""
     config = read_config(source, overrides)
-    from rowcall.rollout.gain.collect import collect_gain
+    from rowcall.train.gain.collect import collect_gain
 
     result = collect_gain(config, resume)
     counts = ", ".join(f"{count:,} {split}" for split, count in result.states.items())
@@ -28,7 +28,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a predictor of the gain on the development states, and forecast the test states."""
-    from rowcall.rollout.gain.predictor import fit_folder
+    from rowcall.rollout.gate.predictor import fit_folder
 
     show_path("predictor", fit_folder(folder, hidden_state), as_json)
 
@@ -44,8 +44,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Report how much searching gains, how well that is forecast, and what acting on the forecast earns."""
-    from rowcall.rollout.gain.report import Sources, report_gain
     from rowcall.scripts.gain_report import draw_plots, print_gain_report
+    from rowcall.train.gain.report import Sources, report_gain
 
     result = report_gain(Sources(draws, predictions, baseline, None, development, extra_tokens))
     if plots or draws.is_dir():

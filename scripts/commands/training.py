@@ -53,11 +53,11 @@ def sft(
     """Train an adapter on the best episodes of a teacher, or of the scripted demonstrator."""
     config = read_config(source, overrides)
     if prepare:
-        from rowcall.train.lessons import prepare_sft
+        from rowcall.train.sft.demonstrations import prepare_sft
 
         return show_path("episodes", prepare_sft(config, resume), as_json)
     with libraries_on_stderr():
-        from rowcall.train.sft import run_sft
+        from rowcall.train.sft.trainer import run_sft
 
         adapter = run_sft(config, resume)
     show_path("adapter", adapter, as_json)
@@ -72,7 +72,7 @@ def grpo(source: Source, overrides: Overrides = None, resume: Resume = False, as
     with libraries_on_stderr(), Engines() as engines:
         if config.grpo.ranks == 1:
             engines.start(config.model)
-        from rowcall.train.grpo import run_grpo
+        from rowcall.train.rl.trainer import run_grpo
 
         adapter = run_grpo(config, resume, engines)
     show_path("adapter", adapter, as_json)

@@ -26,7 +26,7 @@ def run(
     from rowcall.configs.load import build_config
     from rowcall.rollout.answering.ask import ask
     from rowcall.rollout.answering.files import writer_for
-    from rowcall.rollout.evaluation.players import resolve_players
+    from rowcall.rollout.evaluation.candidates import resolve_players
     from rowcall.scripts.live import LiveTable, print_answer
 
     write, folder = writer_for(out), out.with_name(f".{out.name}.rowcall")
@@ -48,7 +48,7 @@ def run(
 def learn(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Play training tasks, reflect on the errors, and keep each new skill that does not hurt validation."""
     config = read_config(source, overrides)
-    from rowcall.rollout.skills.learn import learn_skills
     from rowcall.scripts.report import print_learned
+    from rowcall.train.skills.learn import learn_skills
 
     show(learn_skills(config, resume), as_json, print_learned)

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from rowcall.configs.schema import LAUNCH_KEY, Config, HardwareConfig
+from rowcall.configs.hardware import HardwareConfig
+from rowcall.configs.model import LAUNCH_KEY
+from rowcall.configs.schema import Config
 from rowcall.scripts.launch.slurm import on_node
 from rowcall.train.plan.phases import Phase, Place, Server, Training
 

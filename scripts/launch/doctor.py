@@ -14,12 +14,14 @@ from tempfile import TemporaryDirectory
 from packaging.requirements import Requirement
 
 from rowcall.configs.errors import InputError, OutageError
+from rowcall.configs.hardware import HardwareConfig
+from rowcall.configs.model import JudgeConfig, ModelConfig
 from rowcall.configs.pipeline import final_adapter
-from rowcall.configs.schema import Config, HardwareConfig, JudgeConfig, ModelConfig
+from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import adapter_files
 from rowcall.models.client import EngineClient
-from rowcall.rollout.dataset import Dataset, index_corpus
-from rowcall.rollout.web.web import open_web
+from rowcall.rollout.data.dataset import Dataset, index_corpus
+from rowcall.rollout.search.web.web import open_web
 from rowcall.train.plan.phases import plan
 
 LEAST_DRIVER = 580  # the first for CUDA 13, which the pinned torch and vLLM are built with

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config
-from rowcall.configs.schema import LAUNCH_KEY, Config
+from rowcall.configs.model import LAUNCH_KEY
+from rowcall.configs.schema import Config
 from rowcall.models.durable import write_text
-from rowcall.rollout.dataset import Dataset
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.evaluation.evaluate import Report
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import read_json
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import read_json
 from rowcall.scripts.launch.commands import Command, Commands
 from rowcall.scripts.launch.doctor import require_healthy
 from rowcall.scripts.launch.slurm import node_names
@@ -37,7 +38,7 @@ def launch(runs: Sequence[Config], resume: bool) -> list[Outcome]:
         plan(config)
         node_names(config.hardware, dry_run=False)
         for stage in () if resume else config.stages:
-            store.require_unused(config.out / stage, store.RESUME_OR_MOVE)
+            run_folder.require_unused(config.out / stage, run_folder.RESUME_OR_MOVE)
     require_healthy(runs)
     return [_launch(config) for config in runs]
 
@@ -50,18 +51,20 @@ def dry_run(runs: Sequence[Config]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _launch(config: Config) -> Outcome:
-    with store.locked(config.out):
+    with run_folder.locked(config.out):
         if phases := _left_to_do(config):
             logs, key = _next_logs(config), secrets.token_urlsafe()
             logs.mkdir(parents=True)
-            write_text(logs / store.CONFIG, dump_config(config))  # the user's file may be edited while the job runs
+            write_text(
+                logs / run_folder.CONFIG, dump_config(config)
+            )  # the user's file may be edited while the job runs
             path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])  # for vllm
             with Supervisor(logs, os.environ | {LAUNCH_KEY: key, "VLLM_API_KEY": key, "PATH": path}) as supervisor:
                 for phase, servers, workers in _commands(config, phases, logs, dry=False):
                     print(f"{config.out.name}: {phase.name}, with logs in {logs}", file=sys.stderr)
                     supervisor.serve(servers)
                     supervisor.run(workers)
-    report = read_json(config.out / "eval" / store.REPORT, Report) if "eval" in config.stages else None
+    report = read_json(config.out / "eval" / run_folder.REPORT, Report) if "eval" in config.stages else None
     return Outcome(config.out, report, config.out / "export" if "export" in config.stages else None)
 
 
@@ -74,7 +77,7 @@ def _commands(
         replicas = {server: replicas.get(server) or commands.replicas(server) for server in phase.servers}
         served = {key: [replica.url for replica in replicas[server]] for server in replicas for key in server.plays}
         servers = [replica for own in replicas.values() for replica in own]
-        yield phase, servers, commands.workers(phase, config, logs / store.CONFIG, served)
+        yield phase, servers, commands.workers(phase, config, logs / run_folder.CONFIG, served)
 
 
 def _left_to_do(config: Config) -> list[Phase]:
@@ -84,12 +87,12 @@ def _left_to_do(config: Config) -> list[Phase]:
     def finished(phase: Phase) -> bool:
         if phase.name in ("sft", "grpo"):
             return StageFolder(phase.name, config, dataset).finished()
-        results = {"teach": out / "sft" / store.EPISODES, "eval": out / "eval" / store.REPORT}
+        results = {"teach": out / "sft" / run_folder.EPISODES, "eval": out / "eval" / run_folder.REPORT}
         return results.get(phase.name, out / "export").exists()
 
     left = next((phases[at:] for at, phase in enumerate(phases) if not finished(phase)), [])
     for later in ("eval", "export") if any(phase.training for phase in left) else ():
-        if store.holds_results(out / later):
+        if run_folder.holds_results(out / later):
             raise InputError(f"{out / later} is of the adapter as it is now. Move it away to train further.")
     return [phase for phase in left if phase.name != "export" or not finished(phase)]
 

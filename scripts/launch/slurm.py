@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import Config, HardwareConfig
+from rowcall.configs.hardware import HardwareConfig
+from rowcall.configs.schema import Config
 
 
 def batch_script(runs: Sequence[Config], arguments: Sequence[str]) -> str:

@@ -11,20 +11,20 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
-from rowcall.rewards.cells import supports
-from rowcall.rewards.score import score_marks
-from rowcall.rewards.verdicts import Verdicts
-from rowcall.rollout.agents.reader import evidence
-from rowcall.rollout.credit import Counterfactuals
-from rowcall.rollout.dataset import Dataset
+from rowcall.rewards.scorer.cells import supports
+from rowcall.rewards.scorer.score import score_marks
+from rowcall.rewards.scorer.verdicts import Verdicts
+from rowcall.rewards.write_log import REJECTION, Write
+from rowcall.rollout.agents.retrieval import evidence
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Episode, Move, Turn
 from rowcall.rollout.evaluation.blame import blame
-from rowcall.rollout.gain.forks import Forks
 from rowcall.rollout.policies.tokens import in_tokens_of
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import read_jsonl
-from rowcall.rollout.table import REJECTION, Write
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import read_jsonl
+from rowcall.train.credit import Counterfactuals
+from rowcall.train.gain.forks import Forks
 
 Json = dict[str, Any]
 _CREDITED_AGENTS = 100  # each one costs a scoring of the table
@@ -52,7 +52,7 @@ def tokens(path: Path, episode: Episode) -> list[list[tuple[str, str]]]:
     """For each agent, runs of text that it `read`, `sampled` without being trained on, or was `trained` on."""
     config, stage = _config(path), path.parent.parent.name if path.parent.name == "episodes" else path.parent.name
     if config is None:
-        raise InputError(f"{path} has no {store.CONFIG} beside it to name its model")
+        raise InputError(f"{path} has no {run_folder.CONFIG} beside it to name its model")
     forked = {(record.agent, record.turn) for record in _forks(path, episode)}
 
     def runs(agent: Agent) -> Iterator[tuple[str, str]]:
@@ -183,7 +183,7 @@ def _task(config: Config | None, episode: Episode) -> Task | None:
 
 
 def _config(path: Path) -> Config | None:
-    files = (folder / store.CONFIG for folder in path.parents[:2])
+    files = (folder / run_folder.CONFIG for folder in path.parents[:2])
     return next((_config_as_of(file, file.stat().st_mtime_ns) for file in files if file.is_file()), None)
 
 

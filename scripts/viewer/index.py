@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from rowcall.configs.errors import InputError
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.records import store
-from rowcall.rollout.records.jsonl import dump, parse_json
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import dump, parse_json
 
 # Episodes are mostly token ids, so the list is read off each line's two ends. A quote inside a string is escaped,
 # which is why no page or reply can look like one of these.
@@ -65,7 +65,9 @@ class Index:
 
     def _episode_files(self) -> Iterator[Path]:
         for folder in self.folders():
-            yield from sorted(folder.glob("step-*.jsonl") if folder.name == "episodes" else folder.glob(store.EPISODES))
+            yield from sorted(
+                folder.glob("step-*.jsonl") if folder.name == "episodes" else folder.glob(run_folder.EPISODES)
+            )
 
     def _read(self, path: Path) -> list[Entry]:
         name, status = path.relative_to(self.run).as_posix(), path.stat()

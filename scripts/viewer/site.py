@@ -17,7 +17,7 @@ from aiohttp.typedefs import Handler
 
 from rowcall.configs.errors import InputError
 from rowcall.models.durable import write_text
-from rowcall.rollout.records import store
+from rowcall.rollout.store import run_folder
 from rowcall.scripts.viewer.details import Json, details, tokens
 from rowcall.scripts.viewer.index import Index
 
@@ -30,13 +30,15 @@ class Site:
         if not run.is_dir():
             raise InputError(f"{run} is not a folder")
         self._index, self._listing = Index(run), Lock()
-        if not any((folder / store.CONFIG).is_file() or (folder / "logs").is_dir() for folder in self._index.folders()):
+        if not any(
+            (folder / run_folder.CONFIG).is_file() or (folder / "logs").is_dir() for folder in self._index.folders()
+        ):
             raise InputError(f"{run} holds no run")
 
     def overview(self) -> Json:
         with self._listing:
             entries = self._index.entries()
-        files = (folder / store.METRICS for folder in self._index.folders())
+        files = (folder / run_folder.METRICS for folder in self._index.folders())
         curves = {path.parent.relative_to(self._index.run).as_posix(): _steps(path) for path in files if path.is_file()}
         return {"name": self._index.run.name, "curves": curves, "episodes": entries}
 

@@ -10,18 +10,18 @@ import pytest
 import torch
 
 from rowcall.configs.load import build_config
-from rowcall.configs.schema import Sampling
+from rowcall.configs.model import Sampling
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import embedded_engine
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.scripts.bench.gpu import bench_gpu
+from rowcall.scripts.bench.gradients import on_policy
+from rowcall.scripts.bench.shaped import random_model
 from rowcall.scripts.launch.commands import Commands
 from rowcall.scripts.launch.supervisor import Supervisor
-from rowcall.train.gradients import on_policy
 from rowcall.train.plan.phases import plan
 from rowcall.train.plan.shapes import read_shape
 from rowcall.train.samples import Sample, Step
-from rowcall.train.shaped import random_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rowcall.configs.schema import TrainConfig
+from rowcall.configs.training import TrainConfig
 from rowcall.train.plan.shapes import Shape
 
 GB = 1e9

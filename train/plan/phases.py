@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.schema import Config, HardwareConfig, ModelConfig, TrainConfig
-from rowcall.rollout.records.jsonl import read_json
+from rowcall.configs.hardware import HardwareConfig
+from rowcall.configs.model import ModelConfig
+from rowcall.configs.schema import Config
+from rowcall.configs.training import TrainConfig
+from rowcall.rollout.store.jsonl import read_json
 from rowcall.train.plan.memory import WORKSPACE_GB, Memory, kv_per_token, serving_weights, training_memory
 from rowcall.train.plan.shapes import Shape, read_shape
 from rowcall.train.plan.tokens import conversation_tokens, tokens_in

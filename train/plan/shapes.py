@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from rowcall.models.pretrained import loading
-from rowcall.rollout.records.jsonl import parse_record, read_json
+from rowcall.rollout.store.jsonl import parse_record, read_json
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,12 @@ It knows the gold, but works through the real tools and gives a value only after
 
 from dataclasses import dataclass, field
 
-from rowcall.configs.schema import AgentsConfig
-from rowcall.rollout.agents.crew import Team
+from rowcall.configs.agents import AgentsConfig
+from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Role, Turn
 from rowcall.rollout.policies.demonstrator import react, table
-from rowcall.rollout.policies.demonstrator.crib import Crib
-from rowcall.rollout.tasks import Task
+from rowcall.rollout.policies.demonstrator.gold_lookup import Crib
 
 _SCRIPTS = {
     Role.PLANNER: table.plan,

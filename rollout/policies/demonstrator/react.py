@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rewards.markdown import write_table
-from rowcall.rewards.table import Table
-from rowcall.rewards.values.text import shows
-from rowcall.rollout.agents.reader import evidence
+from rowcall.rewards.scorer.markdown import write_table
+from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.scorer.values.text import shows
+from rowcall.rewards.write_log import Key
+from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.episode import Agent
-from rowcall.rollout.policies.demonstrator.crib import Cells, Crib, read_for, reports
-from rowcall.rollout.table import Key
+from rowcall.rollout.policies.demonstrator.gold_lookup import Cells, Crib, read_for, reports
 
 _NOT_FOUND = Reply("Not found.")
 

@@ -1,11 +1,11 @@
 """The demonstrator as a planner, a finder and a filler."""
 
 from rowcall.models.calls import Call, Reply
-from rowcall.rewards.values.text import shows
-from rowcall.rollout.agents.reader import evidence
+from rowcall.rewards.scorer.values.text import shows
+from rowcall.rewards.write_log import NO, YES
+from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.episode import Agent, Trait
-from rowcall.rollout.policies.demonstrator.crib import Crib, calls_made, read_for
-from rowcall.rollout.table import NO, YES
+from rowcall.rollout.policies.demonstrator.gold_lookup import Crib, calls_made, read_for
 
 _DONE, _NOT_FOUND = Reply("Done."), Reply("Not found.")
 _REPHRASINGS = ("{} facts", "about {}", "{} details", "what is {}")

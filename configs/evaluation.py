@@ -1,0 +1,48 @@
+"""Playing tasks without training on them."""
+
+from typing import Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+)
+
+from rowcall.configs.section import AbsolutePath, Section, Split
+
+
+class RolloutConfig(Section):
+    player: Literal["model", "teacher", "demonstrator"] = "model"
+    """Who plays in `rowcall rollout`."""
+    split: Split = "train"
+    """The tasks to play."""
+    tasks: PositiveInt | None = None
+    """Play only this many."""
+    trials: PositiveInt = 1
+    """Episodes for each task."""
+
+
+class GainConfig(Section):
+    tasks: PositiveInt | None = None
+    """Use only this many test tasks, and as many others for development."""
+    states: PositiveInt | None = None
+    """Fork only this many of each episode's search-or-stop turns, drawn at random."""
+    repeats: int = Field(default=4, ge=2)
+    """THINK continuations of each state, and as many SEARCH continuations."""
+    searches: PositiveInt = 3
+    """Searching turns after which a SEARCH continuation must finish."""
+    hidden_state: bool = False
+    """Record the model's hidden state as a feature. The model is then loaded beside its engine."""
+
+
+class EvalConfig(Section):
+    split: Split = "test"
+    """The tasks to evaluate on."""
+    tasks: PositiveInt | None = None
+    """Use only this many."""
+    trials: PositiveInt = 1
+    """Episodes for each task and model."""
+    gate: AbsolutePath | None = None
+    """A predictor from `rowcall gain fit`, which then decides between searching and stopping."""
+    token_price: NonNegativeFloat = 0.005
+    """λ: what 1,000 tokens cost, for the gate and for the utility that is reported."""

@@ -1,0 +1,1 @@
+"""Comparing an answer with gold: values, cells, rows and tables."""

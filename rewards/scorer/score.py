@@ -1,0 +1,69 @@
+"""Row, item and column precision, recall and F1: the one scorer behind rewards and evaluation."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from statistics import fmean
+
+from rowcall.rewards.scorer.matching import Marks
+
+HEADLINES = ("success", "row_f1", "item_precision", "item_recall", "item_f1", "column_f1")
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Fractions in [0, 1]. As in DeepWideSearch, the column scores are about finding the rows' keys."""
+
+    success: float = 0.0
+    row_precision: float = 0.0
+    row_recall: float = 0.0
+    row_f1: float = 0.0
+    item_precision: float = 0.0
+    item_recall: float = 0.0
+    item_f1: float = 0.0
+    column_precision: float = 0.0
+    column_recall: float = 0.0
+    column_f1: float = 0.0
+    entity: float | None = None
+    """Whether the answer is about the task's core entity, where that was checked."""
+    unjudged: int = 0
+    """Columns, keys and cells that counted as wrong because there was no judge to ask."""
+
+
+_METRICS = [field.name for field in fields(Score) if field.type is float]
+
+
+def score_marks(marks: Marks) -> Score:
+    if not marks.pairs:
+        return Score()
+    right_cells = [sum(pair.right) for pair in marks.pairs]
+    width, answered, wanted = len(marks.columns), marks.answer_rows, marks.gold_rows
+    right_rows = right_cells.count(width)
+    return Score(
+        float(right_rows == answered == wanted),
+        *_precision_recall_f1(right_rows, answered, wanted),
+        *_precision_recall_f1(sum(right_cells), answered * width, wanted * width),
+        *_precision_recall_f1(len(right_cells), answered, wanted),
+    )
+
+
+def all_or_nothing(right: bool) -> Score:
+    """A short answer is a table of one cell."""
+    return Score(**dict.fromkeys(_METRICS, float(right)))  # type: ignore[arg-type]
+
+
+def over_trials(scores: Iterable[tuple[str, Score]], combine: Callable[[list[float]], float]) -> dict[str, float]:
+    """Each metric combined over a task's trials, and then averaged over tasks."""
+    trials = defaultdict(list)
+    for task, score in scores:
+        trials[task].append(score)
+    return {name: fmean(combine([getattr(s, name) for s in own]) for own in trials.values()) for name in _METRICS}
+
+
+def entity_accuracy(scores: Iterable[Score]) -> float | None:
+    checked = [score.entity for score in scores if score.entity is not None]
+    return fmean(checked) if checked else None
+
+
+def _precision_recall_f1(right: int, answered: int, wanted: int) -> tuple[float, float, float]:
+    return right / answered, right / wanted, 2 * right / (answered + wanted)

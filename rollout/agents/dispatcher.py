@@ -1,0 +1,72 @@
+"""One episode's agents, and the table that they share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import count
+
+from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.loop import Desk, Policy, Rules, run_agent
+from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.roles import traits_of
+from rowcall.rollout.agents.shared_tools import Commons
+from rowcall.rollout.agents.subagent import SubagentDesk, subagent_prompt
+from rowcall.rollout.episode import Agent, Assignment, Episode, Move, Role, Stop
+
+Guide = Callable[[Agent, TableLog], Awaitable[Move | None]]
+"""Says whether an agent must search or stop next. None leaves it free."""
+
+
+@dataclass(frozen=True, slots=True)
+class Team:
+    planner: Policy
+    subagent: Policy
+    guide: Guide | None = None
+
+    def player(self, role: Role) -> Policy:
+        return self.planner if role.leads else self.subagent
+
+
+def new_agent(id: int, role: Role, prompt: str, reader: Reader, assignment: Assignment | None = None) -> Agent:
+    briefing = reader.skills.for_role(role).router() if reader.skills else ""
+    return Agent(id, role, prompt, assignment or Assignment(), traits=traits_of(reader.limits), briefing=briefing)
+
+
+class Crew:
+    """Carries an episode on from where its record ends. It is never given the task, so gold cannot reach an agent."""
+
+    def __init__(self, episode: Episode, team: Team, reader: Reader, seed: int) -> None:
+        self.agents, self.table, self.reader, self.limits = episode.agents, episode.log(), reader, reader.limits
+        self.commons = Commons(self.agents, reader)
+        self._team, self._seed = team, seed
+        self._clock = count(max((turn.replied for turn in episode.turns()), default=0) + 1)
+        self._places = asyncio.Semaphore(reader.limits.parallel)
+
+    def enlist(self, role: Role, assignment: Assignment) -> Agent:
+        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, self.commons.notes())
+        self.agents.append(new_agent(len(self.agents), role, prompt, self.reader, assignment))
+        return self.agents[-1]
+
+    def subagents_left(self) -> int:
+        return self.limits.subagents - (len(self.agents) - 1)
+
+    async def send(self, subagent: Agent) -> Agent:
+        """If it fails, its task goes to a new sub-agent. Returns the last one that had it."""
+        attempts = self.limits.attempts or (3 if self.limits.system == "web2bigtable" else 1)
+        for attempt in count(1):
+            desk = SubagentDesk(subagent, self.table, self.commons, self.limits)
+            async with self._places:
+                await self.run(subagent, desk)
+            gave_out = subagent.stop in (Stop.TURNS, Stop.CONTEXT) and not desk.has_written
+            if not gave_out or attempt == attempts or not self.subagents_left():
+                break
+            subagent = self.enlist(subagent.role, subagent.assignment)
+        return subagent
+
+    async def run(self, agent: Agent, desk: Desk) -> None:
+        turns = self.limits.planner_turns if agent.role.leads else self.limits.subagent_turns
+        rules = Rules(turns, self.limits.calls_per_turn, self._seed, self._clock, self._guide)
+        agent.stop = await run_agent(agent, self._team.player(agent.role), desk, rules)
+
+    async def _guide(self, agent: Agent) -> Move | None:
+        return await self._team.guide(agent, self.table) if self._team.guide else None

@@ -1,0 +1,81 @@
+"""The tools that read pages, and what they have shown an agent."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from rowcall.configs.agents import AgentsConfig
+from rowcall.configs.schema import Config
+from rowcall.rollout.agents.skills.bank import Banks, load_banks
+from rowcall.rollout.agents.tools import Search, ToolError, Visit, VisitFor
+from rowcall.rollout.episode import Result, Turn
+from rowcall.rollout.search.corpus import Corpus, Page
+from rowcall.rollout.search.snippets import snippet
+from rowcall.rollout.search.web.errors import UnavailableError
+from rowcall.rollout.search.web.record import RECORD
+from rowcall.rollout.search.web.web import Web, open_web
+
+BETWEEN_HITS = "\n\n"
+_FOOTERS = re.compile(r"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\))+$")
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    pages: Corpus | Web
+    limits: AgentsConfig
+    skills: Banks | None = None
+
+    async def use(self, tool: Search | Visit) -> Result:
+        try:
+            return await (self._search(tool.query) if isinstance(tool, Search) else self._visit(tool))
+        except UnavailableError as error:
+            raise ToolError(str(error)) from None
+
+    async def _search(self, query: str) -> Result:
+        pages, limit = self.pages, self.limits.hits
+        hits = await pages.search(query, limit) if isinstance(pages, Web) else pages.search(query, limit)
+        text = BETWEEN_HITS.join(_show(page, snippet(page, query, self.limits.snippet_chars)) for page, _ in hits)
+        addresses, scores = tuple(page.address for page, _ in hits), tuple(round(score, 3) for _, score in hits)
+        return Result(text or "No results.", addresses, scores=scores)
+
+    async def _visit(self, tool: Visit) -> Result:
+        pages, bare, size = self.pages, tool.page.strip("[]"), self.limits.page_chars
+        page = await pages.visit(bare) if isinstance(pages, Web) else pages.visit(tool.page) or pages.visit(bare)
+        if page is None:
+            raise ToolError(f"there is no page {tool.page}. Use an address from a search result")
+        if isinstance(tool, VisitFor) and tool.goal and tool.part == 1:
+            return Result(_show(page, snippet(page, tool.goal, size)), (page.address,))
+        part, parts = tool.part, max(1, -(-len(page.text) // size))
+        if part > parts:
+            raise ToolError(f"the page ends with part {parts}")
+        footer = f"\n(part {part} of {parts})" if parts > 1 else ""
+        return Result(_show(page, page.text[(part - 1) * size : part * size]) + footer, (page.address,))
+
+
+@asynccontextmanager
+async def open_reader(config: Config, corpus: Callable[[], Corpus]) -> AsyncIterator[Reader]:
+    """The skills are read once, here, so nothing that happens later changes them."""
+    skills = load_banks(config.skills) if config.agents.has("skills") else None
+    if config.search.engine == "corpus":
+        yield Reader(corpus(), config.agents, skills)
+    else:
+        async with open_web(config.search, config.search.cache or config.out / RECORD) as web:
+            yield Reader(web, config.agents, skills)
+
+
+def evidence(turns: Iterable[Turn]) -> Iterator[tuple[str, str]]:
+    """The address and the text of each passage that these turns got back, as the agent saw it."""
+    for result in (result for turn in turns for result in turn.results if result.pages):
+        text = without_footers(result.text)
+        passages = text.split(BETWEEN_HITS) if len(result.pages) > 1 else [text]
+        yield from zip(result.pages, passages, strict=False)  # a result that was cut short has lost its last hits
+
+
+def without_footers(text: str) -> str:
+    return _FOOTERS.sub("", text) if text.endswith(")") else text
+
+
+def _show(page: Page, text: str) -> str:
+    title = "" if page.title == page.address else f" {' '.join(page.title.split())}"
+    return f"[{page.address}]{title}\n{text}"

@@ -1,0 +1,51 @@
+"""The formats that `rowcall data import` reads."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rowcall.configs.errors import InputError, suggest
+from rowcall.rollout.data.importers.factbook import import_factbook
+from rowcall.rollout.data.importers.imported import Imported
+from rowcall.rollout.data.importers.multihop import import_hotpotqa, import_musique
+from rowcall.rollout.data.importers.own_tables import import_tables
+from rowcall.rollout.data.importers.questions import import_browsecomp_zh, import_gaia, import_xbench
+from rowcall.rollout.data.importers.sources import locate
+from rowcall.rollout.data.importers.widesearch import import_widesearch
+from rowcall.rollout.data.importers.wideseek import import_wideseek
+from rowcall.rollout.data.importers.wikitables import import_wikitables
+
+_MADE_INTO_TASKS = {"wikitables": import_wikitables, "factbook": import_factbook}
+# Each with the files to fetch from the Hub.
+_BENCHMARKS: dict[str, tuple[Callable[[Path], Imported], tuple[str, ...]]] = {
+    "widesearch": (import_widesearch, ("*.jsonl", "*.csv")),
+    "deepwidesearch": (import_widesearch, ("*.jsonl", "*.csv")),
+    "wideseek": (import_wideseek, ("*.jsonl", "*.parquet")),
+    "gaia": (import_gaia, ("*/validation/metadata.*",)),
+    "browsecomp-zh": (import_browsecomp_zh, ("*.parquet",)),
+    "xbench": (import_xbench, ("*.csv",)),
+    "musique": (import_musique, ("*musique_ans*", "*.parquet")),
+    "hotpotqa": (import_hotpotqa, ("distractor/*", "*.json")),
+}
+
+
+def import_data(
+    format: str, source: str, max_rows: int | None = None, documents: Path | None = None, key: str | None = None
+) -> Imported:
+    if format == "table":
+        if documents is None:
+            raise InputError("table needs --docs, the folder of documents in which agents are to find its cells")
+        return import_tables(locate(source, None), documents, key, max_rows)
+    if documents or key:
+        raise InputError("--docs and --key are for the table format")
+    if format in _MADE_INTO_TASKS:
+        return Imported(*_MADE_INTO_TASKS[format](locate(source, None), max_rows))
+    if format not in _BENCHMARKS:
+        raise InputError(f"there is no format {format}. {suggest(format, ['table', *_MADE_INTO_TASKS, *_BENCHMARKS])}")
+    if max_rows:
+        raise InputError(f"--max-rows would change what {format}'s questions ask for. Leave it out.")
+    importer, hub_files = _BENCHMARKS[format]
+    imported = importer(locate(source, hub_files))
+    if not imported.tasks:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in imported.skipped.items() if count)
+        raise InputError(f"{source} has no usable task. {f'Left out: {reasons}.' if reasons else 'It is empty.'}")
+    return imported

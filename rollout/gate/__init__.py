@@ -1,0 +1,1 @@
+"""Deciding between searching and stopping with a fitted predictor."""

@@ -1,0 +1,1 @@
+"""What agents search: a corpus of documents, or the web."""

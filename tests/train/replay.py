@@ -1,0 +1,60 @@
+"""Trains on recorded steps, in one process or as one of several ranks: `python replay.py FOLDER`."""
+
+import os
+import pickle
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from rowcall.configs.load import build_config
+from rowcall.models.pretrained import load_tokenizer
+from rowcall.train.ranks import Ranks
+from rowcall.train.rl.trainer import GrpoTrainer
+from rowcall.train.sft.trainer import PackedSftTrainer
+from rowcall.train.stage import load_trainable, trainer_arguments
+
+WAYS = [("grpo", "none"), ("grpo", "fsdp2"), ("sft", "zero3")]
+PACK_TOKENS = 100  # each conversation gets a row of its own
+COLLECTIVE_SECONDS = 10
+# With plain SGD, a step's change in the weights is its gradient.
+SGD = {"optim": "sgd", "learning_rate": 0.05, "max_grad_norm": 0, "lr_scheduler_type": "constant"}
+
+
+class Recorded:
+    def __init__(self, steps, delay=0):
+        self.steps, self.delay = steps, delay
+
+    def next_step(self, updates, told_to_stop):
+        time.sleep(self.delay if updates == 1 else 0)
+        return replace(self.steps[updates], metrics={"sampled_tokens": 1})
+
+
+def replay(folder, stage, sharding, name, ranks=None, resume=None, delay=0, **arguments):
+    settings, steps = pickle.loads((folder / "recorded.pickle").read_bytes())
+    own = [f"{stage}.sharding={sharding}", f"grpo.pack_tokens={PACK_TOKENS}", f"grpo.steps={len(steps)}"]
+    config, out = build_config(settings, [f"out={folder / name}", *own], "replay"), folder / name
+    arguments = trainer_arguments(out, getattr(config, stage), seed=0) | {"save_steps": 1} | arguments
+    if stage == "grpo":
+        trainer = GrpoTrainer(load_trainable(config), config, arguments, ranks, Recorded(steps, delay))
+    else:
+        tokenizer, steps = load_tokenizer(config.model.name), [step for step in steps if step.samples]
+        trainer = PackedSftTrainer(lambda: load_trainable(config), tokenizer, steps, PACK_TOKENS, arguments, ranks)
+    trainer.train(resume_from_checkpoint=resume and str(folder / resume))
+    return trainer
+
+
+def wrapper_of(trainer):
+    model = trainer.model_wrapped
+    return f"{type(model).__name__}{model.zero_optimization_stage() if trainer.is_deepspeed_enabled else ''}"
+
+
+if __name__ == "__main__":
+    folder, ranks = Path(sys.argv[1]), Ranks(COLLECTIVE_SECONDS)
+    for stage, sharding in WAYS:
+        os.environ.pop("ACCELERATE_USE_FSDP", None)  # accelerate leaves it set
+        delay = COLLECTIVE_SECONDS + 2 if sharding == "none" else 0
+        trainer = replay(folder, stage, sharding, sharding, ranks, delay=delay, **SGD)
+        (folder / sharding / "wrapper").write_text(wrapper_of(trainer))
+        replay(folder, stage, sharding, f"{sharding}-adam", ranks)
+        replay(folder, stage, sharding, f"{sharding}-resumed", ranks, resume=f"{sharding}-adam/checkpoint-1")

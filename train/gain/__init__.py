@@ -1,0 +1,1 @@
+"""Measuring the search gain, and training on it."""

@@ -1,0 +1,1 @@
+"""GRPO: groups, advantages, the loss and their orchestration."""

@@ -1,0 +1,124 @@
+"""GRPO on TRL's `AsyncGRPOTrainer`, which brings the loss, prefix-tree packing and the gathering of the adapter."""
+
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import datasets
+import torch
+from trl.trainer import async_grpo_trainer
+from trl.trainer.async_grpo_config import AsyncGRPOConfig
+from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer
+
+from rowcall.configs.schema import Config
+from rowcall.models.engine.process import Engines
+from rowcall.models.pretrained import load_tokenizer
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.policies.connect import serve_players
+from rowcall.train.folder import StageFolder
+from rowcall.train.packing import PackedSteps, use_tree_attention
+from rowcall.train.ranks import Ranks
+from rowcall.train.rl.orchestrator import policy_folder
+from rowcall.train.rl.rollouts import Rollouts
+from rowcall.train.samples import Step
+from rowcall.train.stage import load_trainable, open_stage
+from rowcall.train.validation import validate
+
+CLIP_HIGH = 0.28  # DAPO's: unlikely tokens get more room to grow than to shrink
+
+
+def without_gpu_lookup() -> AbstractContextManager[object]:
+    """TRL asks CUDA for the device's name, whatever the device is."""
+    no_peak = patch.object(async_grpo_trainer, "get_peak_flops_per_device", return_value=None)
+    return nullcontext() if torch.cuda.is_available() else no_peak
+
+
+class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
+    """Steps come from `Rollouts`, which only the first rank has, in place of TRL's rollout worker."""
+
+    _current_train_step_time: float
+
+    def __init__(
+        self,
+        model: Any,
+        config: Config,
+        arguments: dict[str, Any],
+        ranks: Ranks | None = None,
+        rollouts: Rollouts | None = None,
+    ) -> None:
+        grpo = config.grpo
+        args = AsyncGRPOConfig(
+            **arguments,
+            max_steps=grpo.steps,
+            temperature=grpo.temperature,
+            epsilon_high=CLIP_HIGH,
+            score_centering=False,
+            router_aux_loss_coef=0.0,
+        )
+        unused = datasets.Dataset.from_dict({"prompt": [""]})  # TRL insists on a data set and on a reward
+        with without_gpu_lookup():
+            super().__init__(model, [list], args, unused, processing_class=load_tokenizer(config.model.name))
+        use_tree_attention(model)
+        self.rollout_worker = None
+        self.pack_tokens, self._config = grpo.pack_tokens, config
+        self._ranks, self._rollouts = ranks or Ranks(), rollouts
+
+    def get_train_dataloader(self) -> Iterator[dict[str, Step]]:
+        grpo = self._config.grpo
+        deadline, tokens_left = time.monotonic() + 60 * (grpo.minutes or inf), grpo.sampled_tokens or inf
+        while True:
+            self._ranks.stop_if_told()
+            started, updates = time.monotonic(), self.state.global_step
+            self.save_model(str(policy_folder(self._config, updates)))
+            synced = time.monotonic()
+            step, out_of_time = self._ranks.from_main(partial(self._next_step, updates, deadline))
+            tokens_left -= step.metrics["sampled_tokens"]
+            self._last_step = out_of_time or tokens_left <= 0
+            timings = {"perf/weight_sync_s": synced - started, "perf/rollout_wait_s": time.monotonic() - synced}
+            yield {"step": replace(step, metrics=step.metrics | timings)}
+
+    def _next_step(self, updates: int, deadline: float) -> tuple[Step, bool]:
+        assert self._rollouts is not None
+        return self._rollouts.next_step(updates, lambda: self._ranks.told_to_stop), time.monotonic() >= deadline
+
+    def _init_lora_sync(self, model: Any) -> bool:
+        return True
+
+    def _sync_weight(self) -> None:
+        """Weights go out as the next step is fetched, once this one is known not to have diverged."""
+
+    def _log_step_metrics(self) -> None:
+        self._metrics["train"]["perf/update_s"].append(self._current_train_step_time)
+        self._current_train_step_time = 0.0
+        if self._last_step:
+            self.control.should_training_stop = self.control.should_save = True
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        super(AsyncGRPOTrainer, self)._save_checkpoint(model, trial)  # TRL's rollout cursor is not needed
+
+    def _inner_training_loop(self, *args: Any, **kwargs: Any) -> Any:
+        return super(AsyncGRPOTrainer, self)._inner_training_loop(*args, **kwargs)
+
+
+def run_grpo(config: Config, resume: bool = False, engines: Engines | None = None) -> Path:
+    """`engines` may have been started already. They are stopped here."""
+    folder = StageFolder("grpo", config, dataset := Dataset(config.data))
+    config = folder.config
+    if config.grpo.keep_best:
+        dataset.split("validation")
+    with open_stage(folder, resume) as stage:
+        if stage.first_step < config.grpo.steps:
+            with engines or Engines() as running, ExitStack() as stack:
+                served = stage.ranks.from_main(lambda: serve_players(config, running))
+                # Started first, so that it is ready by the time the model has loaded.
+                rollouts = stack.enter_context(Rollouts(served, stage.first_step)) if stage.ranks.is_main else None
+                if config.grpo.keep_best:
+                    stage.validate = partial(validate, served=served)
+                stage.train(GrpoTrainer(load_trainable(config), config, stage.arguments(), stage.ranks, rollouts))
+        return stage.finish()

@@ -1,0 +1,77 @@
+"""What SFT learns from: the best episodes of a teacher or of the demonstrator, in steps."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+
+from rowcall.configs.errors import InputError
+from rowcall.configs.evaluation import RolloutConfig
+from rowcall.configs.schema import Config
+from rowcall.models.chat import load_chat_format
+from rowcall.rollout.collect import best_episodes, collect
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.episode import Episode
+from rowcall.rollout.store import run_folder
+from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
+from rowcall.train.folder import StageFolder
+from rowcall.train.samples import Sample, Step, sft_samples
+
+MOST_LEFT_OUT = 0.1
+
+
+def prepare_sft(config: Config, resume: bool) -> Path:
+    """Choose the episodes now, so that the teacher's GPUs are free by the time training starts."""
+    dataset = Dataset(config.data)
+    folder = StageFolder("sft", config, dataset)
+    with run_folder.locked(folder.path):
+        folder.open(resume)
+        return choose_episodes(config, dataset)
+
+
+def choose_episodes(config: Config, dataset: Dataset) -> Path:
+    """The file of episodes to learn from. They are chosen once."""
+    sft, folder = config.sft, config.out / "sft"
+    if (folder / run_folder.EPISODES).exists():
+        return folder / run_folder.EPISODES
+    if sft.episodes:
+        episodes = list(read_jsonl(sft.episodes, Episode))
+        training = {task.id for task in dataset.split("train")}
+        if stray := next((episode.task_id for episode in episodes if episode.task_id not in training), None):
+            raise InputError(f"{sft.episodes}: {stray!r} is not a training task of {config.data}")
+    else:
+        plan = RolloutConfig(player="demonstrator", tasks=sft.tasks)
+        if config.teacher:
+            plan = RolloutConfig(player="teacher", tasks=sft.tasks, trials=sft.teacher_trials)
+        episodes = collect(config, plan, dataset, folder / plan.player)
+    best = best_episodes(episodes, sft.min_item_f1)[: sft.tasks]
+    if not best:
+        raise InputError(f"none of the {len(episodes)} episodes reaches sft.min_item_f1={sft.min_item_f1}")
+    write_jsonl(folder / run_folder.EPISODES, best)
+    return folder / run_folder.EPISODES
+
+
+def read_steps(episodes: Path, config: Config) -> list[Step]:
+    chat = load_chat_format(config.model.name, config.model.thinking)
+    lessons = [sft_samples(episode, config.roles, chat) for episode in read_jsonl(episodes, Episode)]
+    lengths = [len(sample.ids) for samples in lessons for sample in samples]
+    if too_long := sum(length > config.model.context for length in lengths):
+        problem = f"{too_long} of {len(lengths)} conversations are over model.context, with up to {max(lengths)} tokens"
+        if too_long > MOST_LEFT_OUT * len(lengths):
+            raise InputError(f"{problem}. Raise it.")
+        print(f"{problem}. They are left out.", file=sys.stderr)
+        lessons = [[sample for sample in samples if len(sample.ids) <= config.model.context] for samples in lessons]
+    steps = plan_steps(lessons, config.sft.episodes_per_step, config.sft.epochs, config.seed)
+    if not steps:
+        raise InputError(f"the episodes hold no valid turn for roles={config.roles}")
+    return steps
+
+
+def plan_steps(lessons: Sequence[Sequence[Sample]], episodes_per_step: int, epochs: int, seed: int) -> list[Step]:
+    rng = Random(seed)
+    order = [samples for _ in range(epochs) for samples in rng.sample(lessons, len(lessons))]
+    steps = []
+    for start in range(0, len(order), episodes_per_step):
+        samples = [sample for lesson in order[start : start + episodes_per_step] for sample in lesson]
+        steps.append(Step(samples, tokens=sum(int(sample.trained.sum()) for sample in samples)))
+    return [step for step in steps if step.tokens]

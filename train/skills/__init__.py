@@ -1,0 +1,1 @@
+"""Learning skills from training episodes."""
