@@ -23,7 +23,7 @@ _HOW_TO_CALL = 'Call one as <tool_call>{"name": ..., "arguments": {...}}</tool_c
 _EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": _REPLY})
 
 
-class Defuser:
+class ControlEscaper:
     """Breaks up control strings with a space, so that text from pages and users stays text."""
 
     def __init__(self, controls: Iterable[str] = ()) -> None:
@@ -40,7 +40,9 @@ class ChatFormat:
         self.tokenizer = tokenizer
         self.thinking = thinking
         added = tokenizer.added_tokens_decoder.values()
-        self._defuse = Defuser(token.content for token in added if token.special or token.content.startswith("<"))
+        self._escape = ControlEscaper(
+            token.content for token in added if token.special or token.content.startswith("<")
+        )
 
         closing = self._render(_EXCHANGE, generate=False).partition(_REPLY)[2]
         self.end_of_turn: int = next(iter(self._encode(closing.strip())), tokenizer.eos_token_id)
@@ -64,13 +66,13 @@ class ChatFormat:
     def opening(self, instructions: str, prompt: str, tools: Sequence[ToolSchema]) -> list[int]:
         messages = [
             {"role": "system", "content": self.system_prompt(instructions, tools)},
-            {"role": "user", "content": self._defuse(prompt)},
+            {"role": "user", "content": self._escape(prompt)},
         ]
         return self._encode(self._render(messages, tools if self.native_tools else None))
 
     def results(self, texts: Sequence[str], last_id: int) -> list[int]:
         """The ids between a reply that ended in `last_id` and the next reply."""
-        texts = [self._defuse(text) for text in texts]
+        texts = [self._escape(text) for text in texts]
         if self.native_tools:
             messages = [{"role": "tool", "content": text} for text in texts]
         else:
@@ -93,11 +95,11 @@ class ChatFormat:
 
     def write(self, reply: Reply) -> list[int]:
         """The ids that this model would sample to give another player's reply."""
-        calls = [replace(call, arguments=self._defuse(call.arguments)) for call in reply.calls]
-        text = render_reply(self._defuse(reply.content), calls)
+        calls = [replace(call, arguments=self._escape(call.arguments)) for call in reply.calls]
+        text = render_reply(self._escape(reply.content), calls)
         if self.end_of_thinking is not None:
             opening = "<think>\n" if self._reply_opens_thinking else ""
-            text = f"{opening}{self._defuse(reply.thinking)}\n</think>\n\n{text}"
+            text = f"{opening}{self._escape(reply.thinking)}\n</think>\n\n{text}"
         return [*self._encode(text), self.end_of_turn]
 
     def _render(self, messages: Sequence[Any], tools: Sequence[Any] | None = None, generate: bool = True) -> str:

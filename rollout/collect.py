@@ -23,7 +23,9 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
     trials = every_trial(dataset.split(plan.split, plan.tasks), plan.trials)
     if plan.player == "demonstrator":
         run_folder.describe_stage(folder, config)
-        episodes = play_scripted(partial(Demonstrator.team, limits=config.agents), trials, dataset, config, plan.player)
+        episodes = play_scripted(
+            partial(Demonstrator.policies, limits=config.agents), trials, dataset, config, plan.player
+        )
         write_jsonl(folder / run_folder.EPISODES, episodes)
         return episodes
     if plan.player == "teacher":

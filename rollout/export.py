@@ -8,11 +8,11 @@ from rowcall.configs.load import load_config
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, fingerprint, read_manifest
 from rowcall.models.export.package import SKILLS, Brief, Form, write_export
 from rowcall.rewards.write_log import TableLog
-from rowcall.rollout.agents.roles import kit_for, traits_of
+from rowcall.rollout.agents.roles import spec_for, traits_of
 from rowcall.rollout.agents.skills.bank import Banks, load_banks, write_banks
 from rowcall.rollout.agents.subagent import subagent_prompt
 from rowcall.rollout.episode import Agent, Assignment, Role, Trait
-from rowcall.rollout.evaluation.evaluate import Report, player_folder
+from rowcall.rollout.evaluation.evaluate import Report, candidate_folder
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_json
 
@@ -53,11 +53,11 @@ def export(
 def _brief(role: Role, traits: tuple[Trait, ...], banks: Banks | None) -> Brief:
     question = "What is the IATA code of the airport in Cascais?" if role is Role.SOLVER else _QUESTION
     prompt = subagent_prompt(question, _TABLE, _ASSIGNMENTS[role]) if role in _ASSIGNMENTS else question
-    example, kit = (
+    example, spec = (
         Agent(0, role, prompt, briefing=banks.for_role(role).router() if banks else ""),
-        kit_for(role, traits),
+        spec_for(role, traits),
     )
-    return Brief(kit.instructions, kit.schemas, example.opening)
+    return Brief(spec.instructions, spec.schemas, example.opening)
 
 
 def _scores(checkpoint: Path, folder: Path) -> str | None:
@@ -66,7 +66,7 @@ def _scores(checkpoint: Path, folder: Path) -> str | None:
         return None
     report, weights = read_json(folder / run_folder.REPORT, Report), fingerprint(adapter_files(checkpoint)[1:])
     for label, summary in report.models.items():
-        own = player_folder(folder, label)
+        own = candidate_folder(folder, label)
         config = load_config(own / run_folder.CONFIG)
         contents = read_json(own / run_folder.VERSIONS, dict[str, Any]).get("contents", {})
         if config.model.adapter and contents.get(str(config.model.adapter / "adapter_model.safetensors")) == weights:

@@ -16,8 +16,8 @@ from rowcall.models.engine.process import Engines
 from rowcall.models.export.package import AGENTS, SKILLS, Agents
 from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rewards.write_log import Write, identity
-from rowcall.rollout.agents.dispatcher import Crew, Team
-from rowcall.rollout.agents.retrieval import Reader, open_reader
+from rowcall.rollout.agents.dispatcher import Dispatcher, Policies
+from rowcall.rollout.agents.retrieval import RetrievalTools, open_retrieval
 from rowcall.rollout.agents.roles import traits_of
 from rowcall.rollout.data.dataset import open_corpus
 from rowcall.rollout.episode import Agent, Assignment, Episode, Role, Trait
@@ -35,13 +35,13 @@ class Cell:
 @dataclass(frozen=True, slots=True)
 class Subagents:
     _policy: TokenPolicy
-    _reader: Reader
+    _retrieval: RetrievalTools
 
     async def find_rows(self, question: str, key: Sequence[str], task: str) -> list[dict[str, Cell]]:
         """Find rows for the table that a question asks for. `key` is the columns that name a row, and `task` says
         which rows to look for."""
         rows: dict[object, dict[str, Cell]] = {}
-        strategy = "list" if Trait.SCHEMA in traits_of(self._reader.limits) else ""
+        strategy = "list" if Trait.SCHEMA in traits_of(self._retrieval.limits) else ""
         for write in await self._send(Role.FINDER, question, key, (), Assignment(task=task, strategy=strategy)):
             rows.setdefault(identity(write.row), {})[write.column] = Cell(write.value, write.source)
         return list(rows.values())
@@ -63,9 +63,9 @@ class Subagents:
             raise InputError("the key and the columns are lists of names that all differ, and the key is not empty")
         known = [Write(0, 0, assignment.row, *cell, source="") for cell in zip(key, assignment.row, strict=False)]
         caller = Episode("", 0, [Agent(0, Role.PLANNER, question)], tuple(key), names, known)
-        crew = Crew(caller, Team(self._policy, self._policy), self._reader, seed=getrandbits(60))
-        await crew.send(crew.enlist(role, assignment))
-        return [write for write in crew.table.standing() if write.agent]
+        dispatcher = Dispatcher(caller, Policies(self._policy, self._policy), self._retrieval, seed=getrandbits(60))
+        await dispatcher.send(dispatcher.new_subagent(role, assignment))
+        return [write for write in dispatcher.table.standing() if write.agent]
 
 
 @asynccontextmanager
@@ -101,7 +101,9 @@ async def open_export(
         config = build_config({"data": scratch, "out": scratch, **settings}, (), "open_export")
         if (corpus is None) == (config.search.engine == "corpus"):
             raise InputError("give either a corpus, or a search engine for the web")
-        reader = await stack.enter_async_context(open_reader(config, lambda: open_corpus(Path(corpus or ""), scratch)))
+        retrieval = await stack.enter_async_context(
+            open_retrieval(config, lambda: open_corpus(Path(corpus or ""), scratch))
+        )
         server = config.model
         client = await stack.enter_async_context(EngineClient.for_model(stack.enter_context(Engines()).serve(server)))
         name = model or server.name
@@ -110,4 +112,4 @@ async def open_export(
             name = await client.serve_adapter(folder)
         chat = load_chat_format(str(folder), agents.enable_thinking)
         policy = TokenPolicy(client, name, chat, agents.sampling, context, agents.max_new_tokens, agents.roles)
-        yield Subagents(policy, reader)
+        yield Subagents(policy, retrieval)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from rowcall.rewards.write_log import TableLog
 from rowcall.rollout.agents.curation import new_table
-from rowcall.rollout.agents.dispatcher import Guide, Team
+from rowcall.rollout.agents.dispatcher import Guide, Policies
 from rowcall.rollout.agents.tools import CreateTable, CreateTableWithConstraints
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Episode, Move, Role, Stop
-from rowcall.rollout.play import Arena, carry_on
+from rowcall.rollout.play import Environment, continue_episode
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +45,8 @@ class State:
             constraints=table.constraints,
         )
 
-    async def fork(self, task: Task, team: Team, arena: Arena, seed: int) -> Episode:
-        return await carry_on(self.rewind(), self.agent, task, team, arena, seed)
+    async def fork(self, task: Task, policies: Policies, environment: Environment, seed: int) -> Episode:
+        return await continue_episode(self.rewind(), self.agent, task, policies, environment, seed)
 
     def steer(self, first: Move, searches: int | None = None) -> Guide:
         """Force this turn's move. After `searches` searching turns, the agent is made to stop."""

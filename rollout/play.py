@@ -9,10 +9,10 @@ from rowcall.configs.errors import OutageError
 from rowcall.models.client import on_one_replica
 from rowcall.rewards.scorer.answers import answer_in
 from rowcall.rewards.write_log import TableLog
-from rowcall.rollout.agents.dispatcher import Crew, Team, new_agent
-from rowcall.rollout.agents.planner import PlannerDesk
-from rowcall.rollout.agents.react import ReactDesk
-from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.dispatcher import Dispatcher, Policies, new_agent
+from rowcall.rollout.agents.planner import PlannerEnvironment
+from rowcall.rollout.agents.react import ReactEnvironment
+from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.roles import roles_of
 from rowcall.rollout.agents.tools import FillCells
 from rowcall.rollout.data.tasks import Task
@@ -21,59 +21,72 @@ from rowcall.rollout.scoring.grading import Grader
 
 
 @dataclass(frozen=True, slots=True)
-class Arena:
+class Environment:
     """What all of a job's episodes are played and scored with."""
 
-    reader: Reader
+    retrieval: RetrievalTools
     grader: Grader = field(default_factory=Grader)
 
 
-async def play(task: Task, trial: int, team: Team, arena: Arena, seed: int) -> Episode:
-    lead = new_agent(0, roles_of(arena.reader.limits, deep=bool(task.answers))[0], task.question, arena.reader)
-    return await carry_on(Episode(task.id, trial, [lead], canary=task.canary), 0, task, team, arena, seed)
+async def play(task: Task, trial: int, policies: Policies, environment: Environment, seed: int) -> Episode:
+    lead = new_agent(
+        0, roles_of(environment.retrieval.limits, deep=bool(task.answers))[0], task.question, environment.retrieval
+    )
+    return await continue_episode(
+        Episode(task.id, trial, [lead], canary=task.canary), 0, task, policies, environment, seed
+    )
 
 
-async def carry_on(episode: Episode, agent_id: int, task: Task, team: Team, arena: Arena, seed: int) -> Episode:
+async def continue_episode(
+    episode: Episode, agent_id: int, task: Task, policies: Policies, environment: Environment, seed: int
+) -> Episode:
     """Let one agent go on from where its record ends, and score the outcome."""
-    crew = Crew(episode, team, arena.reader, Random(f"{seed} {task.id} {episode.trial}").getrandbits(60))
+    dispatcher = Dispatcher(
+        episode, policies, environment.retrieval, Random(f"{seed} {task.id} {episode.trial}").getrandbits(60)
+    )
     try:
-        await conduct(episode, crew, agent_id)
+        await conduct(episode, dispatcher, agent_id)
         if task.answers:
             episode.answer = answer_in(episode.answer)
-        episode.score = await arena.grader.score(task, episode.table(), episode.answer)
+        episode.score = await environment.grader.score(task, episode.table(), episode.answer)
     except OutageError as error:
         episode.outage = str(error)
         _cut_off(episode, Stop.OUTAGE)
     return episode
 
 
-async def conduct(episode: Episode, crew: Crew, agent_id: int = 0) -> None:
+async def conduct(episode: Episode, dispatcher: Dispatcher, agent_id: int = 0) -> None:
     """Run an agent until it ends or the time is up, and put the table and the answer on record."""
-    started, limit = time.monotonic(), asyncio.timeout(crew.limits.seconds)
+    started, limit = time.monotonic(), asyncio.timeout(dispatcher.limits.seconds)
     try:
         with on_one_replica():
             async with limit:
-                episode.answer = await _run(crew, episode.agents[agent_id])
+                episode.answer = await _run(dispatcher, episode.agents[agent_id])
     except TimeoutError:
         if not limit.expired():
             raise
         _cut_off(episode, Stop.TIME)
     finally:
-        table = crew.table
+        table = dispatcher.table
         episode.key, episode.columns, episode.constraints = table.key, table.columns, table.constraints
         episode.writes, episode.seconds = table.writes, time.monotonic() - started
     episode.answer = episode.answer or _best_candidate(table)
 
 
-async def _run(crew: Crew, agent: Agent) -> str:
+async def _run(dispatcher: Dispatcher, agent: Agent) -> str:
     """Returns what a lead agent answered, or said last."""
     if agent.role.leads:
-        await crew.run(agent, desk := PlannerDesk(crew) if agent.role is Role.PLANNER else ReactDesk(crew))
-        return desk.answer or (agent.turns[-1].reply.content if agent.stop is Stop.DONE else "")
-    await crew.send(agent)
+        await dispatcher.run(
+            agent,
+            environment := PlannerEnvironment(dispatcher)
+            if agent.role is Role.PLANNER
+            else ReactEnvironment(dispatcher),
+        )
+        return environment.answer or (agent.turns[-1].reply.content if agent.stop is Stop.DONE else "")
+    await dispatcher.send(agent)
     # A finder's rows are worth what fillers will make of them, and the frozen planner cannot send any.
-    if rows := [list(row) for row, finders in crew.table.finders().items() if finders == {agent.id}]:
-        await PlannerDesk(crew).use(FillCells(rows=list(rows)))
+    if rows := [list(row) for row, finders in dispatcher.table.finders().items() if finders == {agent.id}]:
+        await PlannerEnvironment(dispatcher).use(FillCells(rows=list(rows)))
     return ""
 
 

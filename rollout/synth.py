@@ -11,10 +11,10 @@ from rowcall.configs.errors import InputError
 from rowcall.rewards.scorer.cells import same_value
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.text import normalise, shows
-from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Constraint, Task
-from rowcall.rollout.play import Arena, play
+from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.search.corpus import Corpus
 
@@ -45,8 +45,8 @@ def answerable(tasks: Sequence[Task], corpus: Corpus) -> list[bool]:
     """Whether the demonstrator, which writes only what it has retrieved, gets a full score."""
 
     async def check() -> list[bool]:
-        arena = Arena(Reader(corpus, _UNHURRIED))
-        episodes = [await play(task, 0, Demonstrator.team(task, _UNHURRIED), arena, seed=0) for task in tasks]
+        environment = Environment(RetrievalTools(corpus, _UNHURRIED))
+        episodes = [await play(task, 0, Demonstrator.policies(task, _UNHURRIED), environment, seed=0) for task in tasks]
         return [bool(episode.score and episode.score.success) for episode in episodes]
 
     return asyncio.run(check())

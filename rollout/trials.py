@@ -12,14 +12,14 @@ from tqdm.auto import tqdm
 from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.dispatcher import Guide, Team
-from rowcall.rollout.agents.retrieval import open_reader
+from rowcall.rollout.agents.dispatcher import Guide, Policies
+from rowcall.rollout.agents.retrieval import open_retrieval
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.play import Arena, play
-from rowcall.rollout.policies.connect import connect_team, serve_players
+from rowcall.rollout.play import Environment, play
+from rowcall.rollout.policies.connect import connect_policies, serve_models
 from rowcall.rollout.scoring.grading import open_grader
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
@@ -31,15 +31,15 @@ T = TypeVar("T")
 
 
 @asynccontextmanager
-async def open_arena(dataset: Dataset, config: Config) -> AsyncIterator[Arena]:
-    async with open_grader(config.judge) as grader, open_reader(config, lambda: dataset.corpus) as reader:
-        yield Arena(reader, grader)
+async def open_environment(dataset: Dataset, config: Config) -> AsyncIterator[Environment]:
+    async with open_grader(config.judge) as grader, open_retrieval(config, lambda: dataset.corpus) as retrieval:
+        yield Environment(retrieval, grader)
 
 
 async def play_trials(
     trials: Sequence[tuple[Task, int]],
-    team_for: Callable[[Task], Team],
-    arena: Arena,
+    policies_for: Callable[[Task], Policies],
+    environment: Environment,
     config: Config,
     label: str,
     keep: Callable[[Episode], object] = id,
@@ -51,7 +51,7 @@ async def play_trials(
     async def play_one(task: Task, trial: int) -> Episode:
         nonlocal outages_in_a_row
         async with places:
-            episode = await play(task, trial, team_for(task), arena, config.seed)
+            episode = await play(task, trial, policies_for(task), environment, config.seed)
         outages_in_a_row = outages_in_a_row + 1 if episode.outage else 0
         if outages_in_a_row >= min(MAX_OUTAGES_IN_A_ROW, len(trials)):
             raise OutageError(episode.outage)
@@ -68,21 +68,25 @@ def every_trial(tasks: Iterable[Task], trials: int) -> list[tuple[Task, int]]:
 
 
 def play_scripted(
-    team_for: Callable[[Task], Team], trials: Sequence[tuple[Task, int]], dataset: Dataset, config: Config, label: str
+    policies_for: Callable[[Task], Policies],
+    trials: Sequence[tuple[Task, int]],
+    dataset: Dataset,
+    config: Config,
+    label: str,
 ) -> list[Episode]:
     async def run() -> list[Episode]:
-        async with open_arena(dataset, config) as arena:
-            return await play_trials(trials, team_for, arena, config, label)
+        async with open_environment(dataset, config) as environment:
+            return await play_trials(trials, policies_for, environment, config, label)
 
     return asyncio.run(run())
 
 
-def with_models(served: Config, dataset: Dataset, job: Callable[[Team, Arena], Coroutine[Any, Any, T]]) -> T:
+def with_models(served: Config, dataset: Dataset, job: Callable[[Policies, Environment], Coroutine[Any, Any, T]]) -> T:
     """Run a job with the config's model and partner, which already have their URLs."""
 
     async def run() -> T:
-        async with AsyncExitStack() as stack, open_arena(dataset, served) as arena:
-            return await job(await connect_team(served, stack), arena)
+        async with AsyncExitStack() as stack, open_environment(dataset, served) as environment:
+            return await job(await connect_policies(served, stack), environment)
 
     return asyncio.run(run())
 
@@ -106,10 +110,10 @@ def play_journaled(
             if config.search.engine == "corpus":
                 dataset.corpus  # noqa: B018 - a missing one is refused before a model loads
             with_models(
-                serve_players(config, engines),
+                serve_models(config, engines),
                 dataset,
-                lambda team, arena: play_trials(
-                    left, lambda _: replace(team, guide=guide), arena, config, label, journal.add
+                lambda policies, environment: play_trials(
+                    left, lambda _: replace(policies, guide=guide), environment, config, label, journal.add
                 ),
             )
         latest = {(episode.task_id, episode.trial): episode for episode in journal.records}

@@ -16,12 +16,12 @@ def print_check(check: Check) -> None:
         print_rows(
             "", ("Training task", "Held-out task", "In", "Shared"), map(astuple, check.overlaps[:SHOWN_OVERLAPS])
         )
-    if not (lessons := check.lessons):
+    if not (sft := check.lessons):
         return print("Pass --config to see the lengths and masks of SFT's samples.")
     print(
-        f"On {lessons.tasks} training tasks the demonstrator scores {lessons.item_f1:.3f}. Its {lessons.conversations} "
-        f"conversations have a median of {lessons.median_tokens:g} tokens and at most {lessons.longest}; "
-        f"{lessons.over_context} are over model.context. {lessons.trained_share:.0%} of the tokens are trained on, "
+        f"On {sft.tasks} training tasks the demonstrator scores {sft.item_f1:.3f}. Its {sft.conversations} "
+        f"conversations have a median of {sft.median_tokens:g} tokens and at most {sft.longest}; "
+        f"{sft.over_context} are over model.context. {sft.trained_share:.0%} of the tokens are trained on, "
         "as in the lines marked + here:"
     )
-    print_notes(f"{'+' if trained else ' '} {line}" for trained, text in lessons.mask for line in text.splitlines())
+    print_notes(f"{'+' if trained else ' '} {line}" for trained, text in sft.mask for line in text.splitlines())

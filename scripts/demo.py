@@ -9,7 +9,7 @@ from rowcall.rewards.scorer.markdown import PENDING
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.importers.airports import import_airports
 from rowcall.rollout.episode import Episode
-from rowcall.rollout.evaluation.evaluate import player_folder
+from rowcall.rollout.evaluation.evaluate import candidate_folder
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_jsonl
 from rowcall.scripts.launch.job import Outcome, launch
@@ -26,7 +26,7 @@ def run_demo(out: Path, overrides: Sequence[str]) -> tuple[Config, Outcome]:
 
 def print_demo(config: Config, outcome: Outcome) -> None:
     if outcome.report:
-        folder = player_folder(config.out / "eval", list(outcome.report.models)[-1])
+        folder = candidate_folder(config.out / "eval", list(outcome.report.models)[-1])
         first = next(read_jsonl(folder / run_folder.EPISODES, Episode))
         print(first.agents[0].prompt)
         print_rows("", first.table().columns, ([cell or PENDING for cell in row] for row in first.table().rows))

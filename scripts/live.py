@@ -6,7 +6,7 @@ from rich.live import Live
 from rowcall.rewards.scorer.markdown import PENDING
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.write_log import TableLog
-from rowcall.rollout.agents.dispatcher import Crew
+from rowcall.rollout.agents.dispatcher import Dispatcher
 from rowcall.rollout.answering.files import Answer
 from rowcall.scripts.terminal import grid, plain, print_notes, print_rows
 
@@ -15,17 +15,17 @@ SHOWN_ROWS = 20
 
 class LiveTable(Live):
     def __init__(self) -> None:
-        self._crew: Crew | None = None
+        self._dispatcher: Dispatcher | None = None
         super().__init__(console=Console(stderr=True), transient=True, refresh_per_second=4)
 
-    def watch(self, crew: Crew) -> None:
-        self._crew = crew
+    def watch(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
 
     def get_renderable(self) -> Group:
         """It runs in another thread than the agents, so it reads copies of their lists."""
-        if self._crew is None:
+        if self._dispatcher is None:
             return Group(plain("Starting"))
-        agents, live = list(self._crew.agents), self._crew.table
+        agents, live = list(self._dispatcher.agents), self._dispatcher.table
         table = TableLog(live.key, live.columns, list(live.writes), live.constraints)
         searches = sum(turn.searches for agent in agents for turn in list(agent.turns))
         status = f"{table.summary()} {sum(agent.stop is None for agent in agents)} agents at work, {searches} searches."

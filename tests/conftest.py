@@ -46,7 +46,7 @@ def demonstrations(towns):
     config = build_config(
         {"data": towns.folder, "out": ".", "model": {"name": "none"}}, ["agents.hits=1", "agents.system=lean"], "test"
     )
-    return play_scripted(Demonstrator.team, every_trial(towns.split("train"), 1), towns, config, "demonstrator")
+    return play_scripted(Demonstrator.policies, every_trial(towns.split("train"), 1), towns, config, "demonstrator")
 
 
 @pytest.fixture(scope="session")

@@ -10,11 +10,11 @@ from aiohttp.test_utils import TestServer
 from rowcall.configs.agents import AgentsConfig, SkillsConfig
 from rowcall.configs.model import Sampling
 from rowcall.models.calls import Call, parse_reply, render_reply
-from rowcall.rollout.agents.dispatcher import Team
-from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.skills.bank import load_banks
 from rowcall.rollout.episode import Episode, Turn
-from rowcall.rollout.play import Arena, play
+from rowcall.rollout.play import Environment, play
 from rowcall.rollout.store.jsonl import read_jsonl
 
 UNTRUNCATED = Sampling(temperature=1, top_p=1, top_k=0)
@@ -37,16 +37,18 @@ class Script:
         return Turn(parse_reply(line), "script")
 
 
-def arena_of(dataset, **limits):
+def environment_of(dataset, **limits):
     agents = AgentsConfig(**{"system": "lean"} | limits)
-    return Arena(
-        Reader(dataset.corpus, agents, load_banks(SkillsConfig(embedder=None)) if agents.has("skills") else None)
+    return Environment(
+        RetrievalTools(
+            dataset.corpus, agents, load_banks(SkillsConfig(embedder=None)) if agents.has("skills") else None
+        )
     )
 
 
 def play_script(dataset, script, task=None, **limits):
     task = task or dataset.split("train")[0]
-    return asyncio.run(play(task, 0, Team(script, script), arena_of(dataset, **limits), seed=0))
+    return asyncio.run(play(task, 0, Policies(script, script), environment_of(dataset, **limits), seed=0))
 
 
 @asynccontextmanager

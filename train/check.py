@@ -29,7 +29,7 @@ class Overlap:
 
 
 @dataclass(frozen=True, slots=True)
-class Lessons:
+class Demonstrations:
     tasks: int
     item_f1: float
     """The demonstrator's, which bounds what SFT can teach."""
@@ -48,7 +48,7 @@ class Check:
     median_rows: float
     most_rows: int
     overlaps: list[Overlap]
-    lessons: Lessons | None
+    lessons: Demonstrations | None
 
 
 def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> Check:
@@ -58,8 +58,8 @@ def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> C
     training = [task for task in tasks if task.split == "train"]
     overlaps = [overlap for held_out in (dataset, *map(Dataset, others)) for overlap in _overlaps(training, held_out)]
     counts = Counter(f"{task.split} {task.stratum or ('deep' if task.answers else 'wide')}" for task in tasks)
-    lessons = _lessons(dataset, config) if config else None
-    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, lessons)
+    demonstrations = _demonstrate(dataset, config) if config else None
+    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, demonstrations)
 
 
 def _overlaps(training: Sequence[Task], held_out: Dataset) -> Iterator[Overlap]:
@@ -84,16 +84,18 @@ def _cells(task: Task) -> set[tuple[str, ...]]:
     return {(*(row[at] for at in places), cell) for row in rows for at, cell in enumerate(row) if at not in places}
 
 
-def _lessons(dataset: Dataset, config: Config) -> Lessons:
+def _demonstrate(dataset: Dataset, config: Config) -> Demonstrations:
     trials, chat = (
         every_trial(dataset.split("train", DEMONSTRATED_TASKS), 1),
         load_chat_format(config.model.name, config.model.thinking),
     )
-    episodes = play_scripted(partial(Demonstrator.team, limits=config.agents), trials, dataset, config, "demonstrator")
+    episodes = play_scripted(
+        partial(Demonstrator.policies, limits=config.agents), trials, dataset, config, "demonstrator"
+    )
     samples = [sample for episode in episodes for sample in sft_samples(episode, config.roles, chat)]
     lengths = [len(sample.ids) for sample in samples] or [0]
     runs = groupby(zip(samples[-1].trained, samples[-1].ids, strict=True) if samples else (), key=lambda pair: pair[0])
-    return Lessons(
+    return Demonstrations(
         tasks=len(episodes),
         item_f1=sum(episode.score.item_f1 for episode in episodes if episode.score) / len(episodes),
         conversations=len(samples),

@@ -1,4 +1,4 @@
-"""Marking an answer against a gold table: align the columns, pair the rows one to one, and compare the cells."""
+"""Matching an answer against a gold table: align the columns, pair the rows one to one, and compare the cells."""
 
 import re
 from collections import Counter, defaultdict
@@ -27,7 +27,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Marks:
+class Matching:
     gold_rows: int
     answer_rows: int
     columns: tuple[int, ...] = ()
@@ -93,8 +93,8 @@ class _Column:
         return bool(named) and years > len(numbers) / 2
 
 
-class Marker:
-    """A gold table, ready to mark any number of answers."""
+class Matcher:
+    """A gold table, ready to be matched with any number of answers."""
 
     def __init__(self, gold: Table, key: Sequence[str], rules: Mapping[str, Rule]) -> None:
         _require_sound(gold, key, rules)
@@ -110,10 +110,10 @@ class Marker:
         if len(rows) > MAX_KEY_REPEATS:
             raise ValueError(f"{len(rows)} gold rows have the key {name}, and the limit is {MAX_KEY_REPEATS}")
 
-    def mark(self, answer: Table, verdicts: Verdicts) -> Marks:
+    def match(self, answer: Table, verdicts: Verdicts) -> Matching:
         order = self._align(answer.columns, verdicts)
         if not (order and answer.rows):
-            return Marks(len(self._rows), len(answer.rows), order)
+            return Matching(len(self._rows), len(answer.rows), order)
         own = list(zip(*answer.rows, strict=True))
         rows: list[Row] = list(zip(*(own[at] for at in order), strict=True))
         keys = ([self._columns[at].gold_key(cell, verdicts) for cell in own[order[at]]] for at in self._key_at)
@@ -122,7 +122,7 @@ class Marker:
             if name in self._by_key:
                 by_key[name].append(number)
         pairs = [pair for name, numbers in by_key.items() for pair in self._pair(name, numbers, rows, verdicts)]
-        return Marks(len(self._rows), len(rows), order, pairs)
+        return Matching(len(self._rows), len(rows), order, pairs)
 
     def is_right(self, row: int, column: int, answer: str) -> bool:
         """By rule alone."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from statistics import fmean
 
-from rowcall.rewards.scorer.matching import Marks
+from rowcall.rewards.scorer.matching import Matching
 
 HEADLINES = ("success", "row_f1", "item_precision", "item_recall", "item_f1", "column_f1")
 
@@ -33,11 +33,11 @@ class Score:
 _METRICS = [field.name for field in fields(Score) if field.type is float]
 
 
-def score_marks(marks: Marks) -> Score:
-    if not marks.pairs:
+def score_matching(matching: Matching) -> Score:
+    if not matching.pairs:
         return Score()
-    right_cells = [sum(pair.right) for pair in marks.pairs]
-    width, answered, wanted = len(marks.columns), marks.answer_rows, marks.gold_rows
+    right_cells = [sum(pair.right) for pair in matching.pairs]
+    width, answered, wanted = len(matching.columns), matching.answer_rows, matching.gold_rows
     right_rows = right_cells.count(width)
     return Score(
         float(right_rows == answered == wanted),

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import count
 
 from rowcall.rewards.write_log import TableLog
-from rowcall.rollout.agents.loop import Desk, Policy, Rules, run_agent
-from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.loop import Policy, RoleEnvironment, Rules, run_agent
+from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.roles import traits_of
-from rowcall.rollout.agents.shared_tools import Commons
-from rowcall.rollout.agents.subagent import SubagentDesk, subagent_prompt
+from rowcall.rollout.agents.shared_tools import SharedTools
+from rowcall.rollout.agents.subagent import SubagentEnvironment, subagent_prompt
 from rowcall.rollout.episode import Agent, Assignment, Episode, Move, Role, Stop
 
 Guide = Callable[[Agent, TableLog], Awaitable[Move | None]]
@@ -18,33 +18,40 @@ Guide = Callable[[Agent, TableLog], Awaitable[Move | None]]
 
 
 @dataclass(frozen=True, slots=True)
-class Team:
+class Policies:
     planner: Policy
     subagent: Policy
     guide: Guide | None = None
 
-    def player(self, role: Role) -> Policy:
+    def for_role(self, role: Role) -> Policy:
         return self.planner if role.leads else self.subagent
 
 
-def new_agent(id: int, role: Role, prompt: str, reader: Reader, assignment: Assignment | None = None) -> Agent:
-    briefing = reader.skills.for_role(role).router() if reader.skills else ""
-    return Agent(id, role, prompt, assignment or Assignment(), traits=traits_of(reader.limits), briefing=briefing)
+def new_agent(
+    id: int, role: Role, prompt: str, retrieval: RetrievalTools, assignment: Assignment | None = None
+) -> Agent:
+    briefing = retrieval.skills.for_role(role).router() if retrieval.skills else ""
+    return Agent(id, role, prompt, assignment or Assignment(), traits=traits_of(retrieval.limits), briefing=briefing)
 
 
-class Crew:
+class Dispatcher:
     """Carries an episode on from where its record ends. It is never given the task, so gold cannot reach an agent."""
 
-    def __init__(self, episode: Episode, team: Team, reader: Reader, seed: int) -> None:
-        self.agents, self.table, self.reader, self.limits = episode.agents, episode.log(), reader, reader.limits
-        self.commons = Commons(self.agents, reader)
-        self._team, self._seed = team, seed
+    def __init__(self, episode: Episode, policies: Policies, retrieval: RetrievalTools, seed: int) -> None:
+        self.agents, self.table, self.retrieval, self.limits = (
+            episode.agents,
+            episode.log(),
+            retrieval,
+            retrieval.limits,
+        )
+        self.shared_tools = SharedTools(self.agents, retrieval)
+        self._policies, self._seed = policies, seed
         self._clock = count(max((turn.replied for turn in episode.turns()), default=0) + 1)
-        self._places = asyncio.Semaphore(reader.limits.parallel)
+        self._places = asyncio.Semaphore(retrieval.limits.parallel)
 
-    def enlist(self, role: Role, assignment: Assignment) -> Agent:
-        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, self.commons.notes())
-        self.agents.append(new_agent(len(self.agents), role, prompt, self.reader, assignment))
+    def new_subagent(self, role: Role, assignment: Assignment) -> Agent:
+        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, self.shared_tools.notes())
+        self.agents.append(new_agent(len(self.agents), role, prompt, self.retrieval, assignment))
         return self.agents[-1]
 
     def subagents_left(self) -> int:
@@ -54,19 +61,19 @@ class Crew:
         """If it fails, its task goes to a new sub-agent. Returns the last one that had it."""
         attempts = self.limits.attempts or (3 if self.limits.system == "web2bigtable" else 1)
         for attempt in count(1):
-            desk = SubagentDesk(subagent, self.table, self.commons, self.limits)
+            environment = SubagentEnvironment(subagent, self.table, self.shared_tools, self.limits)
             async with self._places:
-                await self.run(subagent, desk)
-            gave_out = subagent.stop in (Stop.TURNS, Stop.CONTEXT) and not desk.has_written
+                await self.run(subagent, environment)
+            gave_out = subagent.stop in (Stop.TURNS, Stop.CONTEXT) and not environment.has_written
             if not gave_out or attempt == attempts or not self.subagents_left():
                 break
-            subagent = self.enlist(subagent.role, subagent.assignment)
+            subagent = self.new_subagent(subagent.role, subagent.assignment)
         return subagent
 
-    async def run(self, agent: Agent, desk: Desk) -> None:
+    async def run(self, agent: Agent, environment: RoleEnvironment) -> None:
         turns = self.limits.planner_turns if agent.role.leads else self.limits.subagent_turns
         rules = Rules(turns, self.limits.calls_per_turn, self._seed, self._clock, self._guide)
-        agent.stop = await run_agent(agent, self._team.player(agent.role), desk, rules)
+        agent.stop = await run_agent(agent, self._policies.for_role(agent.role), environment, rules)
 
     async def _guide(self, agent: Agent) -> Move | None:
-        return await self._team.guide(agent, self.table) if self._team.guide else None
+        return await self._policies.guide(agent, self.table) if self._policies.guide else None

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from rowcall.models.calls import Call
 from rowcall.rollout.agents.recap import recap
-from rowcall.rollout.agents.roles import kit_of
+from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Agent, Move, Result, Stop, Turn
@@ -24,7 +24,7 @@ class Policy(Protocol):
         """
 
 
-class Desk(Protocol):
+class RoleEnvironment(Protocol):
     """The part of the world that one agent acts on."""
 
     async def use(self, tool: Tool) -> Result: ...
@@ -50,11 +50,11 @@ class Rules:
     """The move that an agent must make next, or None to leave it free."""
 
 
-async def run_agent(agent: Agent, policy: Policy, desk: Desk, rules: Rules) -> Stop:
+async def run_agent(agent: Agent, policy: Policy, environment: RoleEnvironment, rules: Rules) -> Stop:
     """Take the agent's turns, from wherever its record ends."""
     for number in range(len(agent.turns), rules.max_turns):
         began, move = next(rules.clock), await rules.guide(agent)
-        tool = move and desk.tool_for(move)
+        tool = move and environment.tool_for(move)
         if move and not tool:
             return Stop.TOLD
         try:
@@ -63,12 +63,12 @@ async def run_agent(agent: Agent, policy: Policy, desk: Desk, rules: Rules) -> S
             return Stop.CONTEXT
         turn.began, turn.replied, turn.forced = began, next(rules.clock), move is not None
         agent.turns.append(turn)
-        turn.results = await _respond(agent, turn, desk, 1 if move is Move.STOP else rules.max_calls)
+        turn.results = await _respond(agent, turn, environment, 1 if move is Move.STOP else rules.max_calls)
         if move is Move.STOP:
             return Stop.TOLD
-        if not turn.results and number + 1 < rules.max_turns and (objection := await desk.objection()):
+        if not turn.results and number + 1 < rules.max_turns and (objection := await environment.objection()):
             turn.results = [Result(objection)]
-        elif not turn.results or desk.finished():
+        elif not turn.results or environment.finished():
             return Stop.DONE
     return Stop.TURNS
 
@@ -84,10 +84,10 @@ async def _act(agent: Agent, policy: Policy, seed: int, tool: str) -> Turn:
     return await policy.act(agent.latest(), seed, tool)
 
 
-async def _respond(agent: Agent, turn: Turn, desk: Desk, max_calls: int) -> list[Result]:
+async def _respond(agent: Agent, turn: Turn, environment: RoleEnvironment, max_calls: int) -> list[Result]:
     """Nothing comes back for a reply that ends the agent's work."""
     if calls := turn.reply.calls:
-        results = await together(_answer(agent, desk, call) for call in calls[:max_calls])
+        results = await together(_answer(agent, environment, call) for call in calls[:max_calls])
         return results + [_error(f"only {max_calls} calls run in one turn") for _ in calls[max_calls:]]
     if turn.cut_off:
         return [_error("your reply was cut off. Be brief")]
@@ -96,9 +96,9 @@ async def _respond(agent: Agent, turn: Turn, desk: Desk, max_calls: int) -> list
     return []
 
 
-async def _answer(agent: Agent, desk: Desk, call: Call) -> Result:
+async def _answer(agent: Agent, environment: RoleEnvironment, call: Call) -> Result:
     try:
-        return await desk.use(kit_of(agent).parse(call))
+        return await environment.use(spec_of(agent).parse(call))
     except ToolError as error:
         return _error(str(error))
 

@@ -4,7 +4,7 @@ import asyncio
 
 from rowcall.rewards.write_log import TableLog, identity
 from rowcall.rollout.agents import curation, saturation, tools
-from rowcall.rollout.agents.dispatcher import Crew
+from rowcall.rollout.agents.dispatcher import Dispatcher
 from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Assignment, Move, Result, Role, Trait
@@ -18,9 +18,9 @@ _LOOK_AGAIN = "Look once more for missed rows, with the gaps strategy."
 _ON_THE_TABLE = (tools.FindRows, tools.FillCells, tools.ReadTable, tools.CountRows, tools.UpdateCell, tools.RejectRows)
 
 
-class PlannerDesk:
-    def __init__(self, crew: Crew) -> None:
-        self._crew, self._planner = crew, crew.agents[0]
+class PlannerEnvironment:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._planner = dispatcher, dispatcher.agents[0]
         self._strict = Trait.STRICT in self._planner.traits
         self._finders: list[asyncio.Task[object]] = []
         self.answer: str | None = None
@@ -37,7 +37,7 @@ class PlannerDesk:
                 return await self._fill_cells(tool)
             case tools.ReadTable():
                 rows = curation.matching(self._table, tool.where if isinstance(tool, tools.ReadRowsWhere) else {})
-                return Result(curation.show_rows(self._table, rows, tool.start, self._crew.limits.page_chars))
+                return Result(curation.show_rows(self._table, rows, tool.start, self._dispatcher.limits.page_chars))
             case tools.CountRows():
                 return Result(f"{len(curation.matching(self._table, tool.where))} rows.")
             case tools.UpdateCell():
@@ -48,7 +48,7 @@ class PlannerDesk:
                 return Result(self._summary())
             case tools.Answer():
                 return self._answer(tool.answer)
-        return await self._crew.commons.use(self._planner, tool)
+        return await self._dispatcher.shared_tools.use(self._planner, tool)
 
     def finished(self) -> bool:
         return self.answer is not None  # only the planner can say that no rows are missing
@@ -62,17 +62,21 @@ class PlannerDesk:
 
     async def objection(self) -> str | None:
         """Each is raised once, so a planner that insists can stop."""
-        crew = self._crew
-        if not (self._table.columns and crew.subagents_left() and crew.commons.searches_left() > 0):
+        dispatcher = self._dispatcher
+        if not (self._table.columns and dispatcher.subagents_left() and dispatcher.shared_tools.searches_left() > 0):
             return None
         if self._must_fill():
             return _UNTRIED
-        rounds = saturation.rows_by_round(crew.agents, self._table)
+        rounds = saturation.rows_by_round(dispatcher.agents, self._table)
         if self._strict and len(rounds) < 2 and not self._has_told(_LOOK_AGAIN):
             return _LOOK_AGAIN
-        if crew.limits.has("second_round") and not any(agent.assignment.task == GAP_CHECK for agent in crew.agents):
+        if dispatcher.limits.has("second_round") and not any(
+            agent.assignment.task == GAP_CHECK for agent in dispatcher.agents
+        ):
             before = self._table.rows()
-            await crew.send(crew.enlist(Role.FINDER, Assignment(self._turn, GAP_CHECK, strategy="gaps")))
+            await dispatcher.send(
+                dispatcher.new_subagent(Role.FINDER, Assignment(self._turn, GAP_CHECK, strategy="gaps"))
+            )
             if (missing := saturation.missing_share(self._table, before)) > MOST_MISSING:
                 return f"A gap check finds {missing:.0%} missing. Send a second round. {self._summary()}"
         return None
@@ -80,32 +84,32 @@ class PlannerDesk:
     def _answer(self, answer: str) -> Result:
         table = self._table
         confirmed = table.constraints and any(table.constraints_met(r) == len(table.constraints) for r in table.rows())
-        has_turns = self._turn + 2 < self._crew.limits.planner_turns and not self._planner.turns[-1].forced
+        has_turns = self._turn + 2 < self._dispatcher.limits.planner_turns and not self._planner.turns[-1].forced
         if has_turns and not confirmed and self._must_fill():
             return Result(_UNTRIED)
         self.answer = answer
         return Result("Answered.")
 
     def _must_fill(self) -> bool:
-        free = self._strict and self._crew.subagents_left() and not self._has_told(_UNTRIED)
-        return bool(free and saturation.untried_cells(self._crew.agents, self._table))
+        free = self._strict and self._dispatcher.subagents_left() and not self._has_told(_UNTRIED)
+        return bool(free and saturation.untried_cells(self._dispatcher.agents, self._table))
 
     def _has_told(self, text: str) -> bool:
         return any(result.text == text for turn in self._planner.turns for result in turn.results)
 
     def _create_table(self, tool: tools.CreateTable) -> Result:
-        if self._table.writes or any(agent.stop is None for agent in self._crew.agents[1:]):
+        if self._table.writes or any(agent.stop is None for agent in self._dispatcher.agents[1:]):
             raise ToolError("the table is already in use")
-        self._crew.table = curation.new_table(tool)
+        self._dispatcher.table = curation.new_table(tool)
         return Result("Created.")
 
     async def _find_rows(self, task: str, strategy: str) -> Result:
-        if not self._crew.subagents_left():
+        if not self._dispatcher.subagents_left():
             raise ToolError("no sub-agents are left")
-        if self._strict and saturation.rows_saturated(self._crew.agents, self._table):
+        if self._strict and saturation.rows_saturated(self._dispatcher.agents, self._table):
             raise ToolError(f"the rows are saturated: the last {saturation.BARREN_ROUNDS} rounds found none")
-        finder = self._crew.enlist(Role.FINDER, Assignment(self._turn, task, strategy=strategy))
-        job = asyncio.create_task(self._crew.send(finder))
+        finder = self._dispatcher.new_subagent(Role.FINDER, Assignment(self._turn, task, strategy=strategy))
+        job = asyncio.create_task(self._dispatcher.send(finder))
         self._finders.append(job)
         finder = await job
         report = clip(finder.turns[-1].reply.content, REPORT_CHARS) if finder.turns else ""
@@ -114,7 +118,7 @@ class PlannerDesk:
     async def _fill_cells(self, tool: tools.FillCells) -> Result:
         while running := [job for job in self._finders if not job.done()]:
             await asyncio.wait(running)  # they may still add rows
-        table, agents = self._table, self._crew.agents
+        table, agents = self._table, self._dispatcher.agents
         columns = [curation.known_column(table, name) for name in tool.columns] or table.columns
         rows = [curation.known_row(table, row) for row in tool.rows] or table.rows()
         taken = set(saturation.tries([agent for agent in agents if agent.stop is None]))
@@ -125,13 +129,13 @@ class PlannerDesk:
             for row in rows
         }
         jobs = [Assignment(self._turn, tool.hint, row, pending) for row, pending in gaps.items() if pending]
-        fillers = [self._crew.enlist(Role.FILLER, job) for job in jobs[: self._crew.subagents_left()]]
-        await together(map(self._crew.send, fillers))
+        fillers = [self._dispatcher.new_subagent(Role.FILLER, job) for job in jobs[: self._dispatcher.subagents_left()]]
+        await together(map(self._dispatcher.send, fillers))
         shortage = " No sub-agents are left." if len(fillers) < len(jobs) else ""
         return Result(self._summary() + shortage)
 
     def _summary(self) -> str:
-        table, agents, notes = self._table, self._crew.agents, [self._table.summary()]
+        table, agents, notes = self._table, self._dispatcher.agents, [self._table.summary()]
         if Trait.SCHEMA in self._planner.traits:
             disputed = sum(table.disputed(row, column) for row in table.rows() for column in table.columns)
             notes += [f"Disputed: {disputed}."] if disputed else []
@@ -141,7 +145,7 @@ class PlannerDesk:
 
     @property
     def _table(self) -> TableLog:
-        return self._crew.table
+        return self._dispatcher.table
 
     @property
     def _turn(self) -> int:

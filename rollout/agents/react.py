@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from rowcall.rollout.agents.dispatcher import Crew
+from rowcall.rollout.agents.dispatcher import Dispatcher
 from rowcall.rollout.agents.tools import Answer, Delegate, Search, Tool, ToolError
 from rowcall.rollout.episode import Assignment, Move, Result, Role
 from rowcall.rollout.search.snippets import clip
 
 
 @dataclass(slots=True)
-class ReactDesk:
-    crew: Crew
+class ReactEnvironment:
+    dispatcher: Dispatcher
     answer: str | None = None
 
     async def use(self, tool: Tool) -> Result:
@@ -20,7 +20,7 @@ class ReactDesk:
             case Answer():
                 self.answer = tool.answer
                 return Result("Answered.")
-        return await self.crew.commons.use(self.crew.agents[0], tool)
+        return await self.dispatcher.shared_tools.use(self.dispatcher.agents[0], tool)
 
     def finished(self) -> bool:
         return self.answer is not None
@@ -28,15 +28,17 @@ class ReactDesk:
     def tool_for(self, move: Move) -> type[Tool]:
         if move is Move.STOP:
             return Answer
-        return Search if self.crew.agents[0].role is Role.SOLVER else Delegate
+        return Search if self.dispatcher.agents[0].role is Role.SOLVER else Delegate
 
     async def objection(self) -> None:
         return None
 
     async def _delegate(self, task: str) -> Result:
-        crew = self.crew
-        if not crew.subagents_left():
+        dispatcher = self.dispatcher
+        if not dispatcher.subagents_left():
             raise ToolError("no helpers are left")
-        helper = await crew.send(crew.enlist(Role.HELPER, Assignment(len(crew.agents[0].turns) - 1, task)))
+        helper = await dispatcher.send(
+            dispatcher.new_subagent(Role.HELPER, Assignment(len(dispatcher.agents[0].turns) - 1, task))
+        )
         report = helper.turns[-1].reply.content if helper.turns else ""
-        return Result(clip(report, crew.limits.page_chars) or "The helper made no report.")
+        return Result(clip(report, dispatcher.limits.page_chars) or "The helper made no report.")

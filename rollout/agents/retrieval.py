@@ -21,7 +21,7 @@ _FOOTERS = re.compile(r"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\))+$")
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class RetrievalTools:
     pages: Corpus | Web
     limits: AgentsConfig
     skills: Banks | None = None
@@ -54,14 +54,14 @@ class Reader:
 
 
 @asynccontextmanager
-async def open_reader(config: Config, corpus: Callable[[], Corpus]) -> AsyncIterator[Reader]:
+async def open_retrieval(config: Config, corpus: Callable[[], Corpus]) -> AsyncIterator[RetrievalTools]:
     """The skills are read once, here, so nothing that happens later changes them."""
     skills = load_banks(config.skills) if config.agents.has("skills") else None
     if config.search.engine == "corpus":
-        yield Reader(corpus(), config.agents, skills)
+        yield RetrievalTools(corpus(), config.agents, skills)
     else:
         async with open_web(config.search, config.search.cache or config.out / RECORD) as web:
-            yield Reader(web, config.agents, skills)
+            yield RetrievalTools(web, config.agents, skills)
 
 
 def evidence(turns: Iterable[Turn]) -> Iterator[tuple[str, str]]:

@@ -41,7 +41,7 @@ _ADDED: dict[Trait, Tools] = {
 
 
 @dataclass(frozen=True)
-class Kit:
+class RoleSpec:
     instructions: str
     tools: dict[str, type[Tool]]
 
@@ -75,12 +75,12 @@ def traits_of(agents: AgentsConfig) -> tuple[Trait, ...]:
     )
 
 
-def kit_of(agent: Agent) -> Kit:
-    return kit_for(agent.role, agent.traits)
+def spec_of(agent: Agent) -> RoleSpec:
+    return spec_for(agent.role, agent.traits)
 
 
 @cache
-def kit_for(role: Role, traits: tuple[Trait, ...] = ()) -> Kit:
+def spec_for(role: Role, traits: tuple[Trait, ...] = ()) -> RoleSpec:
     prompts, chosen = [f"{role}-schema" if Trait.SCHEMA in traits else role], list(_PLAIN[role])
     if Trait.SCHEMA in traits and role is Role.PLANNER:
         chosen += _FULL_PLANNER
@@ -90,4 +90,4 @@ def kit_for(role: Role, traits: tuple[Trait, ...] = ()) -> Kit:
         chosen += _ADDED.get(trait, ())
         prompts += [trait] if trait in _ADDED or (trait is Trait.TABLES and role.leads) else []
     texts = ((Path(__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip() for name in prompts)
-    return Kit("\n".join(texts), {tool.name(): tool for tool in chosen})
+    return RoleSpec("\n".join(texts), {tool.name(): tool for tool in chosen})

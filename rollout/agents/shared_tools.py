@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rowcall.rollout.agents.retrieval import Reader
-from rowcall.rollout.agents.roles import kit_of
+from rowcall.rollout.agents.retrieval import RetrievalTools
+from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.agents.skills.bank import Skill, slug
 from rowcall.rollout.agents.tools import Post, ReadBoard, ReadSkill, Search, Tool, ToolError, Visit, WriteSkill
 from rowcall.rollout.episode import Agent, Result, Trait
@@ -16,20 +16,20 @@ LOW_BUDGET = 20
 _NOTES_IN_A_PROMPT, _NOTE_CHARS = 4, 200
 
 
-class Commons:
+class SharedTools:
     """It is rebuilt from the agents' calls, so a fork has what had been shared by then."""
 
-    def __init__(self, agents: Sequence[Agent], reader: Reader) -> None:
-        self._agents, self._reader = agents, reader
+    def __init__(self, agents: Sequence[Agent], retrieval: RetrievalTools) -> None:
+        self._agents, self._retrieval = agents, retrieval
         self._spent: Counter[str] = Counter()
         self._notes: dict[int, str] = {}
         self.written: dict[tuple[bool, str], Skill] = {}
         """Skills from this episode, by whether a lead wrote them and by name. They never reach a bank from here."""
         turns = sorted(((turn, agent) for agent in agents for turn in agent.turns), key=lambda pair: pair[0].replied)
         for turn, agent in turns:
-            for call in turn.reply.calls[: reader.limits.calls_per_turn]:
+            for call in turn.reply.calls[: retrieval.limits.calls_per_turn]:
                 with suppress(ToolError):
-                    self._record(agent, kit_of(agent).parse(call))
+                    self._record(agent, spec_of(agent).parse(call))
 
     async def use(self, agent: Agent, tool: Tool) -> Result:
         self._record(agent, tool)
@@ -38,7 +38,7 @@ class Commons:
                 return await self._read(agent, tool)
             case ReadBoard():
                 lines = [self._slot(other) for other in self._agents]
-                return Result(page_of(lines, tool.start, self._reader.limits.page_chars, "slot"))
+                return Result(page_of(lines, tool.start, self._retrieval.limits.page_chars, "slot"))
             case ReadSkill():
                 return await self._read_skill(agent, tool.skill)
             case Post() | WriteSkill():
@@ -46,7 +46,7 @@ class Commons:
         raise AssertionError(f"{tool.name()} is no shared tool")
 
     def searches_left(self) -> int:
-        return self._reader.limits.searches - self._spent["search"]
+        return self._retrieval.limits.searches - self._spent["search"]
 
     def notes(self) -> str:
         """For a new sub-agent's prompt: the lead's note and the newest of the others."""
@@ -63,18 +63,18 @@ class Commons:
             self.written[agent.role.leads, slug(tool.skill)] = Skill(slug(tool.skill), tool.description, tool.steps)
 
     async def _read(self, agent: Agent, tool: Search | Visit) -> Result:
-        limits = self._reader.limits
+        limits = self._retrieval.limits
         budget, what = (limits.searches, "searches") if isinstance(tool, Search) else (limits.visits, "visits")
         if (left := budget - self._spent[tool.name()]) < 0:
             raise ToolError(f"no {what} are left. Finish with what you have")
-        result = await self._reader.use(tool)
+        result = await self._retrieval.use(tool)
         shown = left <= LOW_BUDGET or Trait.STRICT in agent.traits
         return replace(result, text=f"{result.text}\n({left} {what} left)") if shown else result
 
     async def _read_skill(self, agent: Agent, need: str) -> Result:
-        assert self._reader.skills is not None
+        assert self._retrieval.skills is not None
         new = [skill for (leads, _), skill in self.written.items() if leads == agent.role.leads]
-        skill = await self._reader.skills.for_role(agent.role).resolve(need, new)
+        skill = await self._retrieval.skills.for_role(agent.role).resolve(need, new)
         return Result(f"{skill.name}:\n{skill.body}" if skill else "No skill fits. Write one with write_skill.")
 
     def _slot(self, agent: Agent) -> str:

@@ -6,7 +6,7 @@ from rowcall.rewards.scorer.values.text import normalise, shows
 from rowcall.rewards.write_log import Key, TableLog, Write
 from rowcall.rollout.agents.curation import checked_value, known_column
 from rowcall.rollout.agents.retrieval import evidence
-from rowcall.rollout.agents.shared_tools import Commons
+from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.agents.tools import AddRows, Cells, Search, Tool, ToolError, WriteCells
 from rowcall.rollout.episode import Agent, Assignment, Move, Result, Role, Trait
 from rowcall.rollout.search.snippets import clip
@@ -34,9 +34,9 @@ def subagent_prompt(question: str, table: TableLog, assignment: Assignment, note
     return f"{question}\n\n{notes}" + "\n".join(f"{name}: {' | '.join(own)}" for name, own in lines.items() if any(own))
 
 
-class SubagentDesk:
-    def __init__(self, agent: Agent, table: TableLog, commons: Commons, limits: AgentsConfig) -> None:
-        self._agent, self._table, self._commons, self._limits = agent, table, commons, limits
+class SubagentEnvironment:
+    def __init__(self, agent: Agent, table: TableLog, shared_tools: SharedTools, limits: AgentsConfig) -> None:
+        self._agent, self._table, self._shared_tools, self._limits = agent, table, shared_tools, limits
         self.has_written = False
 
     async def use(self, tool: Tool) -> Result:
@@ -45,7 +45,7 @@ class SubagentDesk:
                 return self._add_rows(tool.rows)
             case WriteCells():
                 return self._write_cells(tool.cells)
-        return await self._commons.use(self._agent, tool)
+        return await self._shared_tools.use(self._agent, tool)
 
     def finished(self) -> bool:
         return self._agent.role is Role.FILLER and not self._pending()
@@ -60,7 +60,7 @@ class SubagentDesk:
 
     async def objection(self) -> str | None:
         agent = self._agent
-        if agent.role is not Role.FILLER or Trait.STRICT not in agent.traits or self._commons.searches_left() <= 0:
+        if agent.role is not Role.FILLER or Trait.STRICT not in agent.traits or self._shared_tools.searches_left() <= 0:
             return None
         tried = len({call.arguments for turn in agent.turns for call in turn.reply.calls if call.name == "search"})
         wanted = self._limits.phrasings - tried

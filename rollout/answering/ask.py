@@ -14,15 +14,15 @@ from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import fingerprint
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.dispatcher import Crew, Team, new_agent
+from rowcall.rollout.agents.dispatcher import Dispatcher, Policies, new_agent
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.retrieval import open_reader
+from rowcall.rollout.agents.retrieval import open_retrieval
 from rowcall.rollout.agents.roles import roles_of
 from rowcall.rollout.answering.files import Answer, answer_of
 from rowcall.rollout.data.dataset import open_corpus
 from rowcall.rollout.episode import Agent, Episode, Turn
 from rowcall.rollout.play import conduct
-from rowcall.rollout.policies.connect import connect_team, serve_players
+from rowcall.rollout.policies.connect import connect_policies, serve_models
 from rowcall.rollout.search.corpus import Corpus
 from rowcall.rollout.search.web.record import RECORD
 from rowcall.rollout.store import run_folder
@@ -48,8 +48,8 @@ class Remembering:
     Sub-agents may finish in another order the second time, so a turn is known by its agent's task and not by its id.
     """
 
-    def __init__(self, team: Team, journal: Journal[KeptTurn]) -> None:
-        self._team, self._journal = team, journal
+    def __init__(self, policies: Policies, journal: Journal[KeptTurn]) -> None:
+        self._policies, self._journal = policies, journal
         self._kept = {kept.place: kept.turn for kept in journal.records}
         self._names: dict[int, str] = {}
         self._sent, self._asked = Counter[str](), Counter[int]()
@@ -58,7 +58,7 @@ class Remembering:
         place = self._next_place(agent)
         if place not in self._kept:
             try:
-                self._kept[place] = await self._team.player(agent.role).act(agent, seed, tool)
+                self._kept[place] = await self._policies.for_role(agent.role).act(agent, seed, tool)
             except ContextFullError:
                 self._kept[place] = None
             self._journal.add(KeptTurn(place, self._kept[place]))
@@ -79,10 +79,10 @@ def ask(
     question: str,
     config: Config,
     documents: Path | None,
-    watch: Callable[[Crew], object],
+    watch: Callable[[Dispatcher], object],
     deliver: Callable[[Answer], object],
 ) -> Answer:
-    """`config.out` keeps the turns until the answer is delivered. `watch` is given the crew before it starts."""
+    """`config.out` keeps the turns until the answer is delivered. `watch` is given the dispatcher before it starts."""
     folder = config.out
     if not question.strip():
         raise InputError("the question is empty")
@@ -94,14 +94,14 @@ def ask(
         _resume_or_start(question, config)
 
         async def run() -> Episode:
-            async with AsyncExitStack() as stack, open_reader(config, lambda: cast(Corpus, corpus)) as reader:
-                player = Remembering(await connect_team(served, stack), Journal(folder / TURNS, KeptTurn))
-                episode = Episode("run", 0, [new_agent(0, roles_of(config.agents)[0], question, reader)])
-                watch(crew := Crew(episode, Team(player, player), reader, config.seed))
-                await conduct(episode, crew)
+            async with AsyncExitStack() as stack, open_retrieval(config, lambda: cast(Corpus, corpus)) as retrieval:
+                player = Remembering(await connect_policies(served, stack), Journal(folder / TURNS, KeptTurn))
+                episode = Episode("run", 0, [new_agent(0, roles_of(config.agents)[0], question, retrieval)])
+                watch(dispatcher := Dispatcher(episode, Policies(player, player), retrieval, config.seed))
+                await conduct(episode, dispatcher)
                 return episode
 
-        served = serve_players(config, engines)
+        served = serve_models(config, engines)
         episode = asyncio.run(run())
         write_jsonl(folder / run_folder.EPISODES, [episode])
         deliver(answer := answer_of(episode))

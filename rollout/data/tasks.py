@@ -8,7 +8,7 @@ from pydantic import ConfigDict, with_config
 
 from rowcall.configs.section import Split
 from rowcall.rewards.scorer.cells import Rule
-from rowcall.rewards.scorer.matching import Marker
+from rowcall.rewards.scorer.matching import Matcher
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.text import normalise
 
@@ -64,10 +64,10 @@ class Task:
 
     def __post_init__(self) -> None:
         if not self.answers:
-            self.marker  # noqa: B018 - building it checks the table
+            self.matcher  # noqa: B018 - building it checks the table
         elif self.gold.columns or not all(map(str.strip, self.answers)):
             raise ValueError("a deep task has answers that are not blank, and no gold table")
 
     @cached_property
-    def marker(self) -> Marker:
-        return Marker(self.gold, self.key, self.rules)
+    def matcher(self) -> Matcher:
+        return Matcher(self.gold, self.key, self.rules)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rowcall.rewards.scorer.cells import supports
-from rowcall.rewards.scorer.matching import Marks
+from rowcall.rewards.scorer.matching import Matching
 from rowcall.rewards.write_log import Key, identity
 from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.data.tasks import Task
@@ -33,9 +33,9 @@ class Miss:
     canary: str = ""
 
 
-def blame(episode: Episode, task: Task, marks: Marks) -> Iterator[Miss]:
+def blame(episode: Episode, task: Task, matching: Matching) -> Iterator[Miss]:
     """A page counts as retrieved if an agent that worked on the row was shown the gold value."""
-    log, gold, pairs = episode.log(), task.gold, {pair.gold: pair for pair in marks.pairs}
+    log, gold, pairs = episode.log(), task.gold, {pair.gold: pair for pair in matching.pairs}
     keys, answer = log.rows(), episode.table()
     workers: dict[Key, set[int]] = defaultdict(set)
     for write in episode.writes:
@@ -44,19 +44,19 @@ def blame(episode: Episode, task: Task, marks: Marks) -> Iterator[Miss]:
         workers[identity(agent.assignment.row)].add(agent.id)
 
     def cause(number: int, at: int, key: Key) -> Cause:
-        column, wanted = answer.columns[marks.columns[at]], gold.rows[number][at] or ""
-        if any(task.marker.is_right(number, at, write.value) for write in log.writes_to(key, column)):
+        column, wanted = answer.columns[matching.columns[at]], gold.rows[number][at] or ""
+        if any(task.matcher.is_right(number, at, write.value) for write in log.writes_to(key, column)):
             return Cause.OVERWRITTEN
         readers = workers[identity(key)] if keys else range(len(episode.agents))
         passages = (text for agent in readers for _, text in evidence(episode.agents[agent].turns))
         return Cause.MISREAD if any(supports(text, wanted) for text in passages) else Cause.PAGE
 
-    absent = Cause.COLUMNS if answer.rows and not marks.columns else Cause.ROW
+    absent = Cause.COLUMNS if answer.rows and not matching.columns else Cause.ROW
     for number, (row, name) in enumerate(zip(gold.rows, gold.only(task.key).rows, strict=True)):
         pair = pairs.get(number)
         for at, column in enumerate(gold.columns):
             if not (pair and pair.right[at]):
-                written = answer.rows[pair.answer][marks.columns[at]] if pair else None
+                written = answer.rows[pair.answer][matching.columns[at]] if pair else None
                 why = cause(number, at, keys[pair.answer] if keys else ()) if pair else absent
                 yield Miss(task.id, episode.trial, name, column, row[at] or "", written, why, task.canary)
 

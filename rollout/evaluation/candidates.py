@@ -16,7 +16,7 @@ from rowcall.rollout.store.jsonl import read_json
 _PLAYING: dict[str, Any] = {"model": None, "roles": "both", "partner": None}
 
 
-def resolve_players(names: Sequence[str], source: str | None, overrides: Sequence[str]) -> dict[str, Config]:
+def resolve_candidates(names: Sequence[str], source: str | None, overrides: Sequence[str]) -> dict[str, Config]:
     """A config for each name. All share the settings of `source`, or else of the first checkpoint or export."""
     if not names or len(set(names)) < len(names):
         raise InputError("name at least one model or checkpoint, and each only once")
@@ -24,7 +24,7 @@ def resolve_players(names: Sequence[str], source: str | None, overrides: Sequenc
     trained = {name: _as_trained(checkpoint) for name, checkpoint in checkpoints.items() if checkpoint}
     defaults = chain(trained.values(), (_as_exported(Path(name)) for name in names if (Path(name) / AGENTS).is_file()))
     shared = read_settings(source) if source else next(defaults, {})
-    players = {}
+    candidates = {}
     for name in names:
         if name in trained:
             own = {key: trained[name][key] for key in _PLAYING}
@@ -32,8 +32,8 @@ def resolve_players(names: Sequence[str], source: str | None, overrides: Sequenc
             own = _PLAYING | {key: value for key, value in read_settings(name).items() if key in _PLAYING}
         else:
             own = {"model": {**(shared.get("model") or {}), **_untrained(name)}}
-        players[name] = build_config(shared | own, overrides, origin=source or name)
-    return players
+        candidates[name] = build_config(shared | own, overrides, origin=source or name)
+    return candidates
 
 
 def stages_of(config: Config) -> dict[str, Config]:

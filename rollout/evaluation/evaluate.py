@@ -45,7 +45,7 @@ class Report:
     notes: list[str]
 
 
-def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Report:
+def evaluate(config: Config, candidates: Mapping[str, Config], folder: Path) -> Report:
     """Tasks, tools and sampling come from `config`. A player's own config only says who plays which role.
 
     With a gate, each player is evaluated without it and with it.
@@ -54,8 +54,8 @@ def evaluate(config: Config, players: Mapping[str, Config], folder: Path) -> Rep
     tasks = dataset.split(config.eval.split, config.eval.tasks)
     played, causes = {}, {}
     with Engines() as engines:
-        for label, own in _entrants(config, players).items():
-            own_folder = player_folder(folder, label)
+        for label, own in _entrants(config, candidates).items():
+            own_folder = candidate_folder(folder, label)
             episodes = played[label] = play_or_resume(own, dataset, own_folder, engines, label)
             misses = asyncio.run(_misses(episodes, dataset, config))
             write_responses(own_folder / RESPONSES, episodes, dataset)
@@ -84,14 +84,16 @@ def play_or_resume(config: Config, dataset: Dataset, folder: Path, engines: Engi
     return play_journaled(config, trials, dataset, folder, engines, label, gate, files)
 
 
-def player_folder(folder: Path, label: str) -> Path:
+def candidate_folder(folder: Path, label: str) -> Path:
     return folder / quote(label, safe="").replace(".", "%2E")
 
 
-def _entrants(config: Config, players: Mapping[str, Config]) -> dict[str, Config]:
+def _entrants(config: Config, candidates: Mapping[str, Config]) -> dict[str, Config]:
     entrants, ungated = {}, config.eval.model_copy(update={"gate": None})
-    for label, player in players.items():
-        own = config.model_copy(update={"model": player.model, "roles": player.roles, "partner": player.partner})
+    for label, candidate in candidates.items():
+        own = config.model_copy(
+            update={"model": candidate.model, "roles": candidate.roles, "partner": candidate.partner}
+        )
         entrants[label] = own.model_copy(update={"eval": ungated})
         if config.eval.gate:
             entrants[f"{label}, gated"] = own
@@ -103,5 +105,5 @@ async def _misses(episodes: Sequence[Episode], dataset: Dataset, config: Config)
     async with open_grader(config.judge) as grader:  # its verdicts are in the cache by now
         for episode in episodes:
             if episode.score and not (task := dataset.tasks[episode.task_id]).answers:
-                misses += blame(episode, task, await grader.mark(task, episode.table()))
+                misses += blame(episode, task, await grader.match(task, episode.table()))
     return misses

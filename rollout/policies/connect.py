@@ -9,13 +9,13 @@ from rowcall.configs.section import Roles
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.loop import Policy
 from rowcall.rollout.policies.endpoint import EndpointPolicy
 from rowcall.rollout.policies.tokens import TokenPolicy
 
 
-def serve_players(config: Config, engines: Engines) -> Config:
+def serve_models(config: Config, engines: Engines) -> Config:
     """The config with a URL for the model and for its partner."""
     partner = config.with_frozen_partner().partner
     return config.model_copy(
@@ -23,10 +23,10 @@ def serve_players(config: Config, engines: Engines) -> Config:
     )
 
 
-async def connect_team(config: Config, stack: AsyncExitStack) -> Team:
+async def connect_policies(config: Config, stack: AsyncExitStack) -> Policies:
     own = await connect(config.model, config.sampling, stack)
     partner = await connect(config.partner, config.sampling, stack) if config.partner else own
-    return team_of(config.roles, own, partner)
+    return policies_of(config.roles, own, partner)
 
 
 async def connect_for_training(config: Config, stack: AsyncExitStack) -> tuple[TokenPolicy, Policy | None]:
@@ -36,8 +36,8 @@ async def connect_for_training(config: Config, stack: AsyncExitStack) -> tuple[T
     return own, await connect(config.partner, config.sampling, stack) if config.partner else None
 
 
-def team_of(roles: Roles, own: Policy, partner: Policy) -> Team:
-    return Team(planner=partner if roles == "subagent" else own, subagent=partner if roles == "planner" else own)
+def policies_of(roles: Roles, own: Policy, partner: Policy) -> Policies:
+    return Policies(planner=partner if roles == "subagent" else own, subagent=partner if roles == "planner" else own)
 
 
 async def connect(model: ModelConfig, sampling: Sampling, stack: AsyncExitStack) -> Policy:

@@ -6,14 +6,14 @@ from typing import Any
 
 from rowcall.configs.model import ModelConfig, Sampling
 from rowcall.models.calls import Reply, parse_reply, read_call
-from rowcall.models.chat import Defuser
+from rowcall.models.chat import ControlEscaper
 from rowcall.models.client import EngineClient, RefusedError
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.roles import kit_of
+from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.episode import Agent, Turn
 
 _OVERFLOW = re.compile(r"context[ _](length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)
-_defuse = Defuser()
+_escape = ControlEscaper()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class EndpointPolicy:
             "max_completion_tokens": self.model.max_tokens,
             "seed": seed % 2**31,
         }
-        if schemas := kit_of(agent).schemas:
+        if schemas := spec_of(agent).schemas:
             body["tools"] = schemas
         if tool:
             body["tool_choice"] = {"type": "function", "function": {"name": tool}}
@@ -58,8 +58,8 @@ def _reply(message: dict[str, Any]) -> Reply:
 
 def chat_messages(agent: Agent) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = [
-        {"role": "system", "content": kit_of(agent).instructions},
-        {"role": "user", "content": _defuse(agent.opening)},
+        {"role": "system", "content": spec_of(agent).instructions},
+        {"role": "user", "content": _escape(agent.opening)},
     ]
     for number, turn in enumerate(agent.turns):
         assistant: dict[str, Any] = {"role": "assistant", "content": turn.reply.content}
@@ -72,5 +72,5 @@ def chat_messages(agent: Agent) -> list[dict[str, Any]]:
             # Servers parse the history's arguments again, and refuse a request with broken ones.
             function = {"name": call.name or "unreadable", "arguments": "{}" if call.error else call.arguments}
             assistant.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
-            messages.append({"role": "tool", "tool_call_id": call_id, "content": _defuse(result.text)})
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": _escape(result.text)})
     return messages

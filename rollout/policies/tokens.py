@@ -9,7 +9,7 @@ from rowcall.models.chat import ChatFormat
 from rowcall.models.client import Completion, EngineClient
 from rowcall.models.export.package import Brief
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.roles import kit_of
+from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.search.snippets import clip
 
@@ -71,8 +71,8 @@ def next_prompt_ids(chat: ChatFormat, agent: Agent, briefs: Mapping[str, Brief] 
     if briefs and not agent.turns:
         return chat.opening(briefs[agent.role].instructions, agent.opening, briefs[agent.role].tools)
     if not agent.turns:
-        kit = kit_of(agent)
-        return chat.opening(kit.instructions, agent.opening, kit.schemas)
+        spec = spec_of(agent)
+        return chat.opening(spec.instructions, agent.opening, spec.schemas)
     last = agent.turns[-1]
     return chat.results([result.text for result in last.results], last.sampled_ids[-1])
 

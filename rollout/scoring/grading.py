@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 from rowcall.configs.model import JudgeConfig
 from rowcall.rewards.scorer.answers import is_right_answer
 from rowcall.rewards.scorer.markdown import write_table
-from rowcall.rewards.scorer.matching import Marks
-from rowcall.rewards.scorer.score import Score, all_or_nothing, score_marks
+from rowcall.rewards.scorer.matching import Matching
+from rowcall.rewards.scorer.score import Score, all_or_nothing, score_matching
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.verdicts import Question, Verdicts
 from rowcall.rollout.data.tasks import Task
@@ -30,15 +30,15 @@ class Grader:
         if task.answers:
             right, unjudged = await self._settle(lambda v: is_right_answer(said, task.answers, task.question, v))
             return replace(all_or_nothing(right), unjudged=unjudged)
-        marks, unjudged = await self._settle(lambda verdicts: task.marker.mark(table, verdicts))
-        score = replace(score_marks(marks), unjudged=unjudged)
+        matching, unjudged = await self._settle(lambda verdicts: task.matcher.match(table, verdicts))
+        score = replace(score_matching(matching), unjudged=unjudged)
         if not (task.entities and self.judge):
             return score
         about_it = bool(score.success) or await self._names_entity(task, table, said)
         return replace(score, entity=1.0) if about_it else Score(entity=0.0)
 
-    async def mark(self, task: Task, table: Table) -> Marks:
-        return (await self._settle(lambda verdicts: task.marker.mark(table, verdicts)))[0]
+    async def match(self, task: Task, table: Table) -> Matching:
+        return (await self._settle(lambda verdicts: task.matcher.match(table, verdicts)))[0]
 
     async def _names_entity(self, task: Task, table: Table, said: str) -> bool:
         if not (table.rows or said.strip()):

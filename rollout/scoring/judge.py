@@ -20,7 +20,7 @@ from rapidfuzz import fuzz, process, utils
 
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.model import JudgeConfig
-from rowcall.models.chat import Defuser
+from rowcall.models.chat import ControlEscaper
 from rowcall.models.client import EngineClient, RefusedError
 from rowcall.rewards.scorer.markdown import without_thinking
 from rowcall.rewards.scorer.verdicts import Question, Subject
@@ -40,7 +40,7 @@ _TASKS: dict[Subject, str] = {
     "entity": "Each text responds to a question whose subject had to be worked out. It matches a reference if it "
     "is plainly about that subject, and about no rival one.",
 }
-_defuse = Defuser()
+_escape = ControlEscaper()
 
 
 class Judge:
@@ -86,7 +86,7 @@ class Judge:
     async def _ask(self, like: Question, items: dict[str, tuple[str, Sequence[str]]]) -> dict[str, int]:
         messages = [
             {"role": "system", "content": _PROMPT.format(task=_TASKS[like.subject])},
-            {"role": "user", "content": _defuse(json.dumps(_request(like.guideline, items), ensure_ascii=False))},
+            {"role": "user", "content": _escape(json.dumps(_request(like.guideline, items), ensure_ascii=False))},
         ]
         for _ in range(ATTEMPTS):
             body = {"model": self._config.name, "messages": messages, "temperature": self._config.temperature}

@@ -39,7 +39,7 @@ async def score_files(
     task, table = read_as(conventions)
     async with open_grader(judge) as grader:
         score = await grader.score(task, table)
-        aligned = score.item_f1 or (await grader.mark(task, table)).columns
+        aligned = score.item_f1 or (await grader.match(task, table)).columns
     if not aligned:
         found = f"has the columns {' | '.join(answer.columns)}" if answer.columns else "holds no table"
         cause = f"{answer_path} {found}, and gold has {' | '.join(gold.columns)}. So every score is 0."

@@ -43,7 +43,7 @@ def _drill(config: Config, out: Path) -> None:
         dataset = Dataset(config.data)
         trials = every_trial(dataset.split("train", _DRILL.tasks), 1)
         episodes = play_scripted(
-            lambda task: Demonstrator.team(task, config.agents), trials, dataset, config, "lessons"
+            lambda task: Demonstrator.policies(task, config.agents), trials, dataset, config, "demonstrator"
         )
         create_tiny_qwen(out / "random", episodes, Shape())
         train_all_weights(out / "random", out / "model", episodes, _DRILL)

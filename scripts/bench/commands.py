@@ -37,7 +37,10 @@ async def main(export, data, question, *towns):
         await asyncio.gather(*(agents.fill_row(question, {"Town": town}, ["Colour"]) for town in towns))
 asyncio.run(main(*sys.argv[1:]))
 """
-_INDEX = "import sys, pathlib; from rowcall.rollout.data.dataset import index_corpus; index_corpus(pathlib.Path(sys.argv[1]))"
+_INDEX = (
+    "import sys, pathlib; from rowcall.rollout.data.dataset import index_corpus; "
+    "index_corpus(pathlib.Path(sys.argv[1]))"
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,25 +12,26 @@ import numpy as np
 from rowcall.configs.schema import Config
 from rowcall.configs.training import GrpoConfig
 from rowcall.rewards.stats.bootstrap import Estimate, Floats, estimate, paired_gain
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Role
 from rowcall.rollout.evaluation.summary import task_means
-from rowcall.rollout.play import Arena
+from rowcall.rollout.play import Environment
 from rowcall.rollout.trials import with_models
-from rowcall.scripts.bench.experiment import Lab, World, open_lab
+from rowcall.scripts.bench.experiment import Experiment, World, open_experiment
 from rowcall.scripts.bench.towns import Careless, make_towns
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import interval, print_rows
 from rowcall.train.rl.groups import Rewarded, play_rewarded
-from rowcall.train.samples import Step, grpo_step, paid_turns, to_sample
+from rowcall.train.rl.steps import grpo_step, turn_advantages
+from rowcall.train.samples import Step, to_sample
 
 SUBAGENTS = (2, 4, 8)
 TASKS, GROUPS = 24, 4
 CREDITS = ("shared", "cell")
 # One finder, and a filler for each row.
-WORLD = World(partial(make_towns, rows=[count - 1 for count in SUBAGENTS]), Careless.team)
+WORLD = World(partial(make_towns, rows=[count - 1 for count in SUBAGENTS]), Careless.policies)
 SETTINGS = ("roles=subagent", "grpo.steps=40", "grpo.groups_per_step=2", "grpo.group_size=4", "eval.tasks=100")
 
 
@@ -73,24 +74,26 @@ class Credits:
 
 
 def bench_credit(out: Path, seeds: int, jobs: int, overrides: Sequence[str]) -> Credits:
-    with open_lab(out, WORLD, [*SETTINGS, *overrides]) as lab, ThreadPoolExecutor(jobs) as pool:
+    with open_experiment(out, WORLD, [*SETTINGS, *overrides]) as experiment, ThreadPoolExecutor(jobs) as pool:
         with libraries_on_stderr():
-            noise = [measure_noise(lab, count) for count in SUBAGENTS]
-        start = task_means(lab.evaluate(lab.config(f"out={lab.out / 'untrained'}"), "test"), "item_f1")
-        training = list(pool.map(partial(_train_both, lab), range(seeds)))
+            noise = [measure_noise(experiment, count) for count in SUBAGENTS]
+        start = task_means(
+            experiment.evaluate(experiment.config(f"out={experiment.out / 'untrained'}"), "test"), "item_f1"
+        )
+        training = list(pool.map(partial(_train_both, experiment), range(seeds)))
     return Credits(noise[-1].ratio, noise, fmean(start.values()), training)
 
 
-def measure_noise(lab: Lab, subagents: int) -> Noise:
+def measure_noise(experiment: Experiment, subagents: int) -> Noise:
     """Both credits are given the very same episodes."""
     from rowcall.scripts.bench.gradients import gradient_meter
 
-    tasks = [task for task in lab.dataset.split("train") if len(task.gold.rows) == subagents - 1][:TASKS]
-    config = lab.config()
-    played = [with_models(config, lab.dataset, partial(_play_groups, task, config)) for task in tasks]
+    tasks = [task for task in experiment.dataset.split("train") if len(task.gold.rows) == subagents - 1][:TASKS]
+    config = experiment.config()
+    played = [with_models(config, experiment.dataset, partial(_play_groups, task, config)) for task in tasks]
 
     def gradients(credit: str, role: Role) -> Floats:
-        grpo = lab.config(f"grpo.credit={credit}").grpo
+        grpo = experiment.config(f"grpo.credit={credit}").grpo
         return np.array([[gradient(_step(group, role, grpo)) for group in groups] for groups in played])
 
     with gradient_meter(config) as gradient:
@@ -101,15 +104,17 @@ def measure_noise(lab: Lab, subagents: int) -> Noise:
     own, differences = cell.mean(axis=1), (cell - shared).mean(axis=1)
     others = (own.sum(axis=0) - own) / (len(tasks) - 1)
     biases = (differences * others).sum(axis=1) / (own * others).sum(axis=1).mean()
-    bias = estimate({task.id: float(value) for task, value in zip(tasks, biases, strict=True)}, lab.dataset.families)
+    bias = estimate(
+        {task.id: float(value) for task, value in zip(tasks, biases, strict=True)}, experiment.dataset.families
+    )
     ratios = shared_variance / cell_variance, _variance(fillers[0]) / _variance(fillers[1])
     return Noise(subagents, shared_variance, cell_variance, *ratios, bias)
 
 
 def _step(group: Sequence[Rewarded], role: Role, grpo: GrpoConfig) -> Step:
     """One role's part of the step that the group would make."""
-    paid = paid_turns(group, "subagent", grpo)
-    samples = [to_sample(agent, turns, value) for agent, turns, value in paid if value and agent.role is role]
+    advantages = turn_advantages(group, "subagent", grpo)
+    samples = [to_sample(agent, turns, value) for agent, turns, value in advantages if value and agent.role is role]
     return Step(samples, grpo_step([group], "subagent", grpo).tokens)
 
 
@@ -117,15 +122,20 @@ def _variance(gradients: Floats) -> float:
     return float(gradients.var(axis=1, ddof=1).sum(axis=1).mean())
 
 
-async def _play_groups(task: Task, config: Config, team: Team, arena: Arena) -> list[list[Rewarded]]:
+async def _play_groups(
+    task: Task, config: Config, policies: Policies, environment: Environment
+) -> list[list[Rewarded]]:
     size = config.grpo.group_size
     played = await together(
-        play_rewarded(task, trial, team, arena, config.grpo, "subagent", config.seed) for trial in range(GROUPS * size)
+        play_rewarded(task, trial, policies, environment, config.grpo, "subagent", config.seed)
+        for trial in range(GROUPS * size)
     )
     return [played[start : start + size] for start in range(0, len(played), size)]
 
 
-def _train_both(lab: Lab, seed: int) -> Training:
-    trained = (lab.train(f"{credit}-{seed}", f"grpo.credit={credit}", f"seed={seed}") for credit in CREDITS)
-    shared, cell = (task_means(lab.evaluate(config, "test"), "item_f1") for config in trained)
-    return Training(seed, fmean(shared.values()), fmean(cell.values()), paired_gain(shared, cell, lab.dataset.families))
+def _train_both(experiment: Experiment, seed: int) -> Training:
+    trained = (experiment.train(f"{credit}-{seed}", f"grpo.credit={credit}", f"seed={seed}") for credit in CREDITS)
+    shared, cell = (task_means(experiment.evaluate(config, "test"), "item_f1") for config in trained)
+    return Training(
+        seed, fmean(shared.values()), fmean(cell.values()), paired_gain(shared, cell, experiment.dataset.families)
+    )

@@ -14,7 +14,7 @@ from rowcall.configs.section import Split
 from rowcall.configs.training import SftConfig
 from rowcall.models.checkpoint import find_checkpoint
 from rowcall.models.engine.process import Engines, embedded_engine
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
@@ -33,15 +33,15 @@ _NEW_HABITS = SftConfig(episodes_per_step=4, learning_rate=1e-3, gradient_checkp
 @dataclass(frozen=True, slots=True)
 class World:
     make: Callable[[int], tuple[list[Task], list[Page]]]
-    player: Callable[[Task], Team]
+    player: Callable[[Task], Policies]
     settings: tuple[str, ...] = ()
 
 
-TOWNS = World(make_towns, Careless.team)
+TOWNS = World(make_towns, Careless.policies)
 
 
 @dataclass(frozen=True, slots=True)
-class Lab:
+class Experiment:
     """Whatever is already finished in `out` is used again, so a benchmark that was stopped can go on."""
 
     out: Path
@@ -70,11 +70,11 @@ def sampled_tokens(config: Config) -> int:
 
 
 @contextmanager
-def open_lab(out: Path, world: World, overrides: Sequence[str]) -> Iterator[Lab]:
+def open_experiment(out: Path, world: World, overrides: Sequence[str]) -> Iterator[Experiment]:
     """All runs share one engine."""
     settings = prepare(out.resolve(), world, overrides)
     with embedded_engine(str(out.resolve() / "start")) as url:
-        yield Lab(out.resolve(), [*settings, f"model.url={url}"], Dataset(out / "data"))
+        yield Experiment(out.resolve(), [*settings, f"model.url={url}"], Dataset(out / "data"))
 
 
 def prepare(out: Path, world: World, overrides: Sequence[str]) -> list[str]:
@@ -87,7 +87,7 @@ def prepare(out: Path, world: World, overrides: Sequence[str]) -> list[str]:
     with libraries_on_stderr():
         from rowcall.scripts.bench.tiny import Shape, create_tiny_qwen, train_all_weights
 
-        episodes = play_scripted(world.player, every_trial(dataset.split("train"), 1), dataset, config, "lessons")
+        episodes = play_scripted(world.player, every_trial(dataset.split("train"), 1), dataset, config, "demonstrator")
         if world is TOWNS:
             create_tiny_qwen(out / "random", episodes, Shape())
             train_all_weights(out / "random", out / "start", episodes, config.sft)

@@ -14,11 +14,11 @@ from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.summary import by_task
 from rowcall.scripts.bench.archives import Restless, make_archives
-from rowcall.scripts.bench.experiment import Lab, World, open_lab, sampled_tokens
+from rowcall.scripts.bench.experiment import Experiment, World, open_experiment, sampled_tokens
 from rowcall.scripts.terminal import interval, print_rows
 
 PRICE = 0.2
-WORLD = World(make_archives, Restless.team, ("agents.hits=1",))
+WORLD = World(make_archives, Restless.policies, ("agents.hits=1",))
 SETTINGS = (
     "roles=subagent", "grpo.groups_per_step=2", "grpo.group_size=4", "grpo.steps=1000", "grpo.sampled_tokens=100000",
     "eval.tasks=100",
@@ -63,16 +63,18 @@ class Arms:
 
 def bench_gain(out: Path, seeds: int, jobs: int, overrides: Sequence[str]) -> Arms:
     """Every reward gets the same search over learning rates, on validation tasks and a seed of its own."""
-    with open_lab(out, WORLD, [*SETTINGS, *overrides]) as lab, ThreadPoolExecutor(jobs) as pool:
+    with open_experiment(out, WORLD, [*SETTINGS, *overrides]) as experiment, ThreadPoolExecutor(jobs) as pool:
         grid = list(product(REWARDS, LEARNING_RATES))
-        merit = dict(zip(grid, pool.map(lambda job: _validate(lab, job[0], job[1], seeds), grid), strict=True))
+        merit = dict(zip(grid, pool.map(lambda job: _validate(experiment, job[0], job[1], seeds), grid), strict=True))
         rates = {name: max((merit[name, rate], rate) for rate in LEARNING_RATES)[1] for name in REWARDS}
-        runs = {name: pool.map(partial(_test, lab, name, rates[name]), range(seeds)) for name in REWARDS}
+        runs = {name: pool.map(partial(_test, experiment, name, rates[name]), range(seeds)) for name in REWARDS}
         played = {name: list(results) for name, results in runs.items()}
     pooled = {name: [episode for _, episodes in results for episode in episodes] for name, results in played.items()}
 
     def lead(name: str, measure: Callable[[Episode], float]) -> Estimate:
-        return paired_gain(by_task(pooled[name], measure), by_task(pooled["gain"], measure), lab.dataset.families)
+        return paired_gain(
+            by_task(pooled[name], measure), by_task(pooled["gain"], measure), experiment.dataset.families
+        )
 
     arms = {
         name: Arm(
@@ -90,18 +92,18 @@ def bench_gain(out: Path, seeds: int, jobs: int, overrides: Sequence[str]) -> Ar
     return Arms(arms["item_f1"].searches / arms["gain"].searches, arms)
 
 
-def _train(lab: Lab, reward: str, rate: float, seed: int) -> Config:
-    return lab.train(f"{reward}-{rate:g}-{seed}", *REWARDS[reward], f"grpo.learning_rate={rate}", f"seed={seed}")
+def _train(experiment: Experiment, reward: str, rate: float, seed: int) -> Config:
+    return experiment.train(f"{reward}-{rate:g}-{seed}", *REWARDS[reward], f"grpo.learning_rate={rate}", f"seed={seed}")
 
 
-def _validate(lab: Lab, reward: str, rate: float, seed: int) -> float:
-    episodes = lab.evaluate(_train(lab, reward, rate, seed), "validation")
+def _validate(experiment: Experiment, reward: str, rate: float, seed: int) -> float:
+    episodes = experiment.evaluate(_train(experiment, reward, rate, seed), "validation")
     return fmean(map(_item_f1 if reward == "item_f1" else _utility, episodes))
 
 
-def _test(lab: Lab, reward: str, rate: float, seed: int) -> tuple[Config, list[Episode]]:
-    config = _train(lab, reward, rate, seed)
-    return config, lab.evaluate(config, "test")
+def _test(experiment: Experiment, reward: str, rate: float, seed: int) -> tuple[Config, list[Episode]]:
+    config = _train(experiment, reward, rate, seed)
+    return config, experiment.evaluate(config, "test")
 
 
 def _item_f1(episode: Episode) -> float:

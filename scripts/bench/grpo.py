@@ -8,7 +8,7 @@ from statistics import fmean
 
 from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
 from rowcall.rollout.evaluation.summary import task_means, valid_calls
-from rowcall.scripts.bench.experiment import TOWNS, Lab, open_lab
+from rowcall.scripts.bench.experiment import TOWNS, Experiment, open_experiment
 from rowcall.scripts.terminal import interval, print_rows
 
 
@@ -36,13 +36,16 @@ class Runs:
 
 def bench_grpo(out: Path, seeds: int, jobs: int, overrides: Sequence[str]) -> Runs:
     plan = [(roles, seed) for roles in ("planner", "subagent") for seed in range(seeds)]
-    with open_lab(out, TOWNS, ["grpo.credit=shared", *overrides]) as lab, ThreadPoolExecutor(jobs) as pool:
-        return Runs(list(pool.map(lambda job: _run(lab, *job), plan)))
+    with (
+        open_experiment(out, TOWNS, ["grpo.credit=shared", *overrides]) as experiment,
+        ThreadPoolExecutor(jobs) as pool,
+    ):
+        return Runs(list(pool.map(lambda job: _run(experiment, *job), plan)))
 
 
-def _run(lab: Lab, roles: str, seed: int) -> Run:
-    trained = lab.train(f"{roles}-{seed}", f"roles={roles}", f"seed={seed}")
-    start = lab.evaluate(lab.config(f"out={trained.out / 'start'}", f"seed={seed}"), "test")
-    before, after = task_means(start, "item_f1"), task_means(lab.evaluate(trained, "test"), "item_f1")
-    gain = paired_gain(before, after, lab.dataset.families)
+def _run(experiment: Experiment, roles: str, seed: int) -> Run:
+    trained = experiment.train(f"{roles}-{seed}", f"roles={roles}", f"seed={seed}")
+    start = experiment.evaluate(experiment.config(f"out={trained.out / 'start'}", f"seed={seed}"), "test")
+    before, after = task_means(start, "item_f1"), task_means(experiment.evaluate(trained, "test"), "item_f1")
+    gain = paired_gain(before, after, experiment.dataset.families)
     return Run(roles, seed, valid_calls(start), fmean(before.values()), fmean(after.values()), gain)

@@ -57,7 +57,7 @@ class Race:
             print(f"Ratio: {'at least ' * self.ratio_is_lower_bound}{self.ratio:.2f}")
 
 
-class Referee:
+class HeldOutScorer:
     def __init__(self, track: Track, rules: Rules, engines: Engines) -> None:
         self._track, self._rules, self._engines = track, rules, engines
         self._dataset = Dataset(track.start.data)
@@ -94,13 +94,13 @@ class Referee:
 def bench_learn(track: Track, rules: Rules) -> Race:
     """Each side first takes the best of its candidate settings on the validation tasks."""
     with libraries_on_stderr(), Engines() as engines:
-        referee = Referee(track, rules, engines)
-        if (target := referee.score(None, "test") + rules.gain) > 1:
+        scorer = HeldOutScorer(track, rules, engines)
+        if (target := scorer.score(None, "test") + rules.gain) > 1:
             raise InputError(f"the start already scores {target - rules.gain:.3f}. Ask for a smaller --gain.")
-        tuning = [referee.tune(side, one) for side, own in track.candidates.items() if len(own) > 1 for one in own]
+        tuning = [scorer.tune(side, one) for side, own in track.candidates.items() if len(own) > 1 for one in own]
         ranked = sorted(tuning, key=lambda curve: curve.points[-1].item_f1)
         best = {side: own[0] for side, own in track.candidates.items()} | {own.side: own.settings for own in ranked}
-        curves = [referee.test(side, seed, best[side], target) for seed in range(rules.seeds) for side in best]
+        curves = [scorer.test(side, seed, best[side], target) for seed in range(rules.seeds) for side in best]
     costs = {side: Cost.of([curve for curve in curves if curve.side == side], target) for side in best}
     own, stock = costs[ROWCALL], costs[STOCK]
     ratio = stock.seconds.median / own.seconds.median if own.median_is_known else None

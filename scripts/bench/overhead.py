@@ -16,10 +16,10 @@ from aiohttp import web
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
 from rowcall.rollout.data.dataset import Dataset
-from rowcall.rollout.policies.connect import connect_team
+from rowcall.rollout.policies.connect import connect_policies
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.policies.tokens import in_tokens_of
-from rowcall.rollout.trials import every_trial, open_arena, play_scripted, play_trials
+from rowcall.rollout.trials import every_trial, open_environment, play_scripted, play_trials
 
 EPISODES = 1000
 
@@ -37,7 +37,7 @@ def measure_overhead(config: Config) -> Overhead:
     dataset, chat = Dataset(config.data), load_chat_format(config.model.name, config.model.thinking)
     tasks, replies = dataset.split("train", EPISODES), {}
     for episode in play_scripted(
-        partial(Demonstrator.team, limits=config.agents), every_trial(tasks, 1), dataset, config, "recording"
+        partial(Demonstrator.policies, limits=config.agents), every_trial(tasks, 1), dataset, config, "recording"
     ):
         for agent in episode.agents:
             ids: list[int] = []
@@ -55,10 +55,10 @@ def measure_overhead(config: Config) -> Overhead:
         served = config.model_copy(update={"model": model, "partner": None, "roles": "both", "concurrency": EPISODES})
 
         async def run() -> Overhead:
-            async with AsyncExitStack() as stack, open_arena(dataset, served) as arena:
-                team, started = await connect_team(served, stack), time.process_time()
+            async with AsyncExitStack() as stack, open_environment(dataset, served) as environment:
+                policies, started = await connect_policies(served, stack), time.process_time()
                 trials = [(task, trial) for trial, task in enumerate(islice(cycle(tasks), EPISODES))]
-                episodes = await play_trials(trials, lambda _: team, arena, served, "instant")
+                episodes = await play_trials(trials, lambda _: policies, environment, served, "instant")
                 pace = sum(1 for episode in episodes for _ in episode.turns()) / (time.process_time() - started)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
             return Overhead(pace, peak, sum(episode.score.item_f1 for episode in episodes if episode.score) / EPISODES)

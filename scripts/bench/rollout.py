@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.dispatcher import Team
-from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.tools import Search, Visit
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Result, Turn
-from rowcall.rollout.play import Arena
-from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.play import Environment
+from rowcall.rollout.policies.connect import serve_models
 from rowcall.rollout.trials import every_trial, play_trials, with_models
 from rowcall.scripts.bench.overhead import Overhead, measure_overhead
 from rowcall.scripts.bench.spread import Spread
@@ -88,11 +88,11 @@ async def _at_once(phase: str, job: Callable[[], Awaitable[T]]) -> T:
 
 @dataclass(frozen=True, slots=True)
 class _Gated:
-    team: Team
+    policies: Policies
     gate: Any
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
-        turn: Turn = await self.gate("model", partial(self.team.player(agent.role).act, agent, seed, tool))
+        turn: Turn = await self.gate("model", partial(self.policies.for_role(agent.role).act, agent, seed, tool))
         return turn
 
 
@@ -108,14 +108,14 @@ class Latency:
 
 
 @dataclass(frozen=True)
-class _Distant(Reader):
+class _Distant(RetrievalTools):
     wait: Callable[[Search | Visit], float] = lambda _: 0
     gate: Any = None
 
     async def use(self, tool: Search | Visit) -> Result:
         async def late() -> Result:
             await asyncio.sleep(self.wait(tool))
-            return await Reader.use(self, tool)
+            return await RetrievalTools.use(self, tool)
 
         result: Result = await self.gate("tools", late)
         return result
@@ -127,9 +127,7 @@ def bench_rollout(config: Config, repeats: int) -> Paces:
 
     def pace(latency: Latency, in_step: bool) -> float:
         with Engines() as engines:  # a new one, so that neither side inherits the other's prefix cache
-            return with_models(
-                serve_players(config, engines), dataset, partial(_pace, config, trials, latency, in_step)
-            )
+            return with_models(serve_models(config, engines), dataset, partial(_pace, config, trials, latency, in_step))
 
     for latency in LATENCIES:
         runs = [[pace(Latency(latency, seed), in_step) for in_step in (False, True)] for seed in range(repeats)]
@@ -139,16 +137,26 @@ def bench_rollout(config: Config, repeats: int) -> Paces:
 
 
 async def _pace(
-    config: Config, trials: Sequence[tuple[Task, int]], latency: Latency, in_step: bool, team: Team, arena: Arena
+    config: Config,
+    trials: Sequence[tuple[Task, int]],
+    latency: Latency,
+    in_step: bool,
+    policies: Policies,
+    environment: Environment,
 ) -> float:
     lockstep, started = Lockstep(), time.monotonic()
-    gate, reader = lockstep.in_turn if in_step else _at_once, arena.reader
-    arena = replace(arena, reader=_Distant(reader.pages, reader.limits, reader.skills, latency, gate))
-    gated, size = Team(_Gated(team, gate), _Gated(team, gate)), config.concurrency if in_step else len(trials)
+    gate, retrieval = lockstep.in_turn if in_step else _at_once, environment.retrieval
+    environment = replace(
+        environment, retrieval=_Distant(retrieval.pages, retrieval.limits, retrieval.skills, latency, gate)
+    )
+    gated, size = (
+        Policies(_Gated(policies, gate), _Gated(policies, gate)),
+        config.concurrency if in_step else len(trials),
+    )
     conducting = asyncio.create_task(lockstep.conduct())
     for start in range(0, len(trials), size):
         await play_trials(
-            trials[start : start + size], lambda _: gated, arena, config, "in step" if in_step else "rowcall"
+            trials[start : start + size], lambda _: gated, environment, config, "in step" if in_step else "rowcall"
         )
     conducting.cancel()
     return 60 * len(trials) / (time.monotonic() - started)

@@ -11,8 +11,8 @@ from statistics import median
 from rowcall.configs.errors import InputError
 from rowcall.rewards.scorer.cells import Rule, read_value
 from rowcall.rewards.scorer.markdown import write_table
-from rowcall.rewards.scorer.matching import Marker
-from rowcall.rewards.scorer.score import score_marks
+from rowcall.rewards.scorer.matching import Matcher
+from rowcall.rewards.scorer.score import score_matching
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.verdicts import Verdicts
 from rowcall.rollout.data.dataset import Dataset
@@ -73,10 +73,10 @@ def _time(answers: Sequence[tuple[Task, str]]) -> Timing:
     for _ in range(PASSES):
         read_value.cache_clear()
         cells, started = 0, time.perf_counter()
-        markers = {id: Marker(task.gold, task.key, task.rules) for id, task in tasks.items()}
+        markers = {id: Matcher(task.gold, task.key, task.rules) for id, task in tasks.items()}
         for task, response in answers:
             table, _ = submission(task, response)
-            score_marks(markers[task.id].mark(table, Verdicts()))
+            score_matching(markers[task.id].mark(table, Verdicts()))
             cells += len(table.rows) * len(table.columns)
         times.append(time.perf_counter() - started)
     return Timing(cells, median(times), min(times), max(times))

@@ -19,8 +19,8 @@ from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play
-from rowcall.rollout.policies.connect import connect_for_training, team_of
-from rowcall.rollout.trials import open_arena
+from rowcall.rollout.policies.connect import connect_for_training, policies_of
+from rowcall.rollout.trials import open_environment
 from rowcall.train.credit import own_return
 from rowcall.train.packing import collate, fill_rows, use_tree_attention
 from rowcall.train.rl.orchestrator import task_at
@@ -38,7 +38,7 @@ class EpisodeLoop(AsyncRolloutLoop):
     async def setup(self) -> None:
         await super().setup()
         config, self._tasks = self._config, Dataset(self._config.data)
-        self._arena = await self._stack.enter_async_context(open_arena(self._tasks, config))
+        self._environment = await self._stack.enter_async_context(open_environment(self._tasks, config))
         self._own, self._partner = await connect_for_training(config, self._stack)
 
     async def close(self) -> None:
@@ -54,9 +54,9 @@ class EpisodeLoop(AsyncRolloutLoop):
 
     async def generate_one(self, prompt: Any, tools: Any, group_id: int = 0) -> Any:
         config = self._config
-        team = team_of(config.roles, self, self._partner or self)
+        policies = policies_of(config.roles, self, self._partner or self)
         episode = await play(
-            self._tasks.tasks[prompt[0]["content"]], next(self._trials), team, self._arena, config.seed
+            self._tasks.tasks[prompt[0]["content"]], next(self._trials), policies, self._environment, config.seed
         )
         turns = []
         for agent in trained_agents(episode, config.roles):

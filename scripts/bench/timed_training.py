@@ -15,13 +15,14 @@ from transformers import PrinterCallback, TrainerCallback
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.policies.connect import serve_models
 from rowcall.rollout.store.journal import Journal
 from rowcall.scripts.bench.gradients import Gradient, on_policy, timed_gradient
 from rowcall.scripts.bench.stock import StockAsyncTrainer, StockPaddedTrainer
 from rowcall.train.rl.rollouts import Rollouts
+from rowcall.train.rl.steps import net_of_copies
 from rowcall.train.rl.trainer import GrpoTrainer
-from rowcall.train.samples import Step, net_of_copies
+from rowcall.train.samples import Step
 from rowcall.train.stage import load_trainable, trainer_arguments
 
 ROWS_PER_BATCH = (1, 4)
@@ -93,7 +94,7 @@ def _train(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot
     arguments = trainer_arguments(config.out, config.grpo, config.seed) | {"save_strategy": "no"}
     with ExitStack() as stack:
         # New engines, so that no run inherits a cache or an adapter.
-        config = serve_players(config, stack.enter_context(Engines()))
+        config = serve_models(config, stack.enter_context(Engines()))
         watch = Stopwatch(config, marks)
         if stock:
             trainer = StockAsyncTrainer(load_trainable(config), config, arguments)

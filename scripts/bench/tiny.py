@@ -14,7 +14,7 @@ from rowcall.configs.training import SftConfig
 from rowcall.models.calls import TAGS, render_reply
 from rowcall.models.chat import load_chat_format
 from rowcall.models.pretrained import load_model
-from rowcall.rollout.agents.roles import kit_for
+from rowcall.rollout.agents.roles import spec_for
 from rowcall.rollout.episode import Episode
 from rowcall.train.samples import sft_samples
 from rowcall.train.sft.demonstrations import plan_steps
@@ -66,8 +66,8 @@ def create_tiny_qwen(folder: Path, episodes: Sequence[Episode], shape: Shape) ->
 def train_all_weights(source: Path, target: Path, episodes: Sequence[Episode], settings: SftConfig) -> None:
     """SFT without an adapter: random weights hold nothing for LoRA to build on."""
     chat, model = load_chat_format(str(source), False), load_model(str(source)).float()
-    lessons = [sft_samples(episode, "both", chat) for episode in episodes]
-    steps = plan_steps(lessons, settings.episodes_per_step, settings.epochs, seed=0)
+    demonstrations = [sft_samples(episode, "both", chat) for episode in episodes]
+    steps = plan_steps(demonstrations, settings.episodes_per_step, settings.epochs, seed=0)
     with TemporaryDirectory() as scratch:
         from_scratch = {"adam_beta2": 0.98, "weight_decay": 0.05, "save_strategy": "no", "logging_steps": 200}
         arguments = trainer_arguments(Path(scratch), settings, seed=0) | from_scratch
@@ -78,8 +78,8 @@ def train_all_weights(source: Path, target: Path, episodes: Sequence[Episode], s
 
 def _texts(episodes: Sequence[Episode]) -> Iterator[str]:
     for role, traits in dict.fromkeys((agent.role, agent.traits) for episode in episodes for agent in episode.agents):
-        kit = kit_for(role, traits)
-        yield kit.instructions + json.dumps(kit.schemas)
+        spec = spec_for(role, traits)
+        yield spec.instructions + json.dumps(spec.schemas)
     for episode in episodes:
         for agent in episode.agents:
             yield agent.opening

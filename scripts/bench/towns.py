@@ -9,7 +9,7 @@ from random import Random
 
 from rowcall.models.calls import Call, Reply
 from rowcall.rewards.scorer.table import Table
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.retrieval import BETWEEN_HITS
 from rowcall.rollout.data.importers.listing import Listing, build
 from rowcall.rollout.data.tasks import Task
@@ -63,9 +63,9 @@ class Flawed(ABC):
     careful: Demonstrator
 
     @classmethod
-    def team(cls, task: Task) -> Team:
+    def policies(cls, task: Task) -> Policies:
         player = cls(Demonstrator(task))
-        return Team(player, player)
+        return Policies(player, player)
 
     @abstractmethod
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn: ...

@@ -12,7 +12,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config, load_config
 from rowcall.configs.schema import Config
 from rowcall.models.calls import Reply
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Turn
@@ -27,7 +27,7 @@ from rowcall.scripts.streams import libraries_on_stderr
 ROWCALL, STOCK = "rowcall", "stock"
 HASTE = 0.75
 _CANDIDATES = Path(__file__).parent / "candidates.yaml"
-_SEVEN_ROWS = World(partial(make_towns, rows=[7]), Careless.team)
+_SEVEN_ROWS = World(partial(make_towns, rows=[7]), Careless.policies)
 _ON_TOWNS = ("grpo.groups_per_step=1", "grpo.reuse=true", "grpo.max_grad_norm=1e-4", "eval.tasks=80")
 _ENDLESS = "grpo.steps=1000000"
 _LESSONS = ("roles=planner", "sft.min_item_f1=0", "sft.episodes_per_step=4", "sft.learning_rate=1e-3")
@@ -83,15 +83,15 @@ def _teach_haste(track: Track, folder: Path) -> Path:
     config = track.config(f"out={folder}", *_LESSONS, f"sft.episodes={folder / run_folder.EPISODES}")
     dataset, adapter = Dataset(config.data), folder / "sft" / "adapter"
 
-    def team(task: Task) -> Team:
+    def policies(task: Task) -> Policies:
         player = Hasty(Demonstrator(task, config.agents))
-        return Team(player, player)
+        return Policies(player, player)
 
     if not adapter.exists():
         with libraries_on_stderr():
             from rowcall.train.sft.trainer import run_sft
 
             trials = every_trial(dataset.split("train", config.sft.tasks), 1)
-            write_jsonl(folder / run_folder.EPISODES, play_scripted(team, trials, dataset, config, "lessons"))
+            write_jsonl(folder / run_folder.EPISODES, play_scripted(policies, trials, dataset, config, "demonstrator"))
             run_sft(config, resume=True)
     return adapter

@@ -20,7 +20,8 @@ from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
 from rowcall.train.rl.groups import Rewarded
-from rowcall.train.samples import Step, paid_turns, to_sample
+from rowcall.train.rl.steps import turn_advantages
+from rowcall.train.samples import Step, to_sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +87,10 @@ def _recorded_steps(folder: Path, config: Config) -> Iterator[Step]:
     """One group each, with a row for every agent. Tied groups are left out, which favours `GRPOTrainer`."""
     for path in sorted(folder.glob("step-*.jsonl")):
         for _, group in groupby(read_jsonl(path, Episode), key=lambda episode: episode.task_id):
-            paid = paid_turns([Rewarded(episode) for episode in group], config.roles, config.grpo)
+            advantages = turn_advantages([Rewarded(episode) for episode in group], config.roles, config.grpo)
             samples = [
                 to_sample(own, advantage=value)
-                for agent, _, value in paid
+                for agent, _, value in advantages
                 for _, own in agent.conversations()
                 if own.turns
             ]

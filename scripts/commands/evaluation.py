@@ -27,7 +27,7 @@ def evaluate(
     With no MODEL, compare the stages of the run that --config names.
     """
     from rowcall.configs.errors import InputError
-    from rowcall.rollout.evaluation.candidates import resolve_players, stages_of
+    from rowcall.rollout.evaluation.candidates import resolve_candidates, stages_of
     from rowcall.rollout.evaluation.evaluate import evaluate
     from rowcall.rollout.store import run_folder
     from rowcall.scripts.report import print_report
@@ -36,15 +36,15 @@ def evaluate(
     overrides = [*(word for word in models or () if word not in names), *([f"data={data}"] if data else ())]
     if config and not names:
         run = read_config(config, overrides)
-        players, out = stages_of(run), out or run.out / "eval"
+        candidates, out = stages_of(run), out or run.out / "eval"
     elif resume and out is None:
         raise InputError("--resume needs --out, the folder of the evaluation to continue")
     else:
         out = out or new_folder("eval")
-        players = resolve_players(names, config, [*overrides, f"out={out}"])
+        candidates = resolve_candidates(names, config, [*overrides, f"out={out}"])
     if not resume:
         run_folder.require_unused(out, run_folder.RESUME_OR_MOVE)
-    show(evaluate(next(iter(players.values())), players, out), as_json, print_report)
+    show(evaluate(next(iter(candidates.values())), candidates, out), as_json, print_report)
 
 
 @app.command()

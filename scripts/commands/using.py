@@ -26,7 +26,7 @@ def run(
     from rowcall.configs.load import build_config
     from rowcall.rollout.answering.ask import ask
     from rowcall.rollout.answering.files import writer_for
-    from rowcall.rollout.evaluation.candidates import resolve_players
+    from rowcall.rollout.evaluation.candidates import resolve_candidates
     from rowcall.scripts.live import LiveTable, print_answer
 
     write, folder = writer_for(out), out.with_name(f".{out.name}.rowcall")
@@ -34,7 +34,7 @@ def run(
         raise InputError(f"{out} exists. Choose another file, or delete it.")
     settings = [*(overrides or ()), f"data={docs or folder}", f"out={folder}"]
     if model:
-        chosen = resolve_players([model], config, settings)[model]
+        chosen = resolve_candidates([model], config, settings)[model]
     else:
         chosen = (
             read_config(config, settings) if config else build_config({"model": {}}, settings, "run (or pass --model)")

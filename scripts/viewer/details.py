@@ -12,7 +12,7 @@ from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
 from rowcall.rewards.scorer.cells import supports
-from rowcall.rewards.scorer.score import score_marks
+from rowcall.rewards.scorer.score import score_matching
 from rowcall.rewards.scorer.verdicts import Verdicts
 from rowcall.rewards.write_log import REJECTION, Write
 from rowcall.rollout.agents.retrieval import evidence
@@ -64,8 +64,8 @@ def tokens(path: Path, episode: Episode) -> list[list[tuple[str, str]]]:
         for first, conversation in agent.conversations():
             retold = stage == "sft" or not all(turn.sampled_ids for turn in conversation.turns)
             for number, turn in enumerate((in_tokens_of(chat, conversation) if retold else conversation).turns, first):
-                paid = (agent.advantage or (agent.id, number) in forked) and not turn.forced
-                trained = own and {"sft": turn.valid, "grpo": paid}.get(stage)
+                has_advantage = (agent.advantage or (agent.id, number) in forked) and not turn.forced
+                trained = own and {"sft": turn.valid, "grpo": has_advantage}.get(stage)
                 yield "read", str(chat.tokenizer.decode(turn.prompt_ids))
                 yield "trained" if trained else "sampled", str(chat.tokenizer.decode(turn.sampled_ids))
 
@@ -107,11 +107,11 @@ def _fork(record: Forks) -> Json:
 def _table(episode: Episode, task: Task | None) -> Json:
     """Each cell has every write that it got, so the page can show the table as it was at any moment."""
     log, table = episode.log(), episode.table()
-    marks = task and task.marker.mark(table, Verdicts())
+    matching = task and task.matcher.match(table, Verdicts())
     gold_names = task.gold.only(task.key).rows if task else ()
-    misses = {(m.row, m.column): m.cause for m in blame(episode, task, marks)} if task and marks else {}
-    pairs = {pair.answer: pair for pair in marks.pairs} if marks else {}
-    gold_place = {table.columns[own]: at for at, own in enumerate(marks.columns)} if marks else {}
+    misses = {(m.row, m.column): m.cause for m in blame(episode, task, matching)} if task and matching else {}
+    pairs = {pair.answer: pair for pair in matching.pairs} if matching else {}
+    gold_place = {table.columns[own]: at for at, own in enumerate(matching.columns)} if matching else {}
 
     def cell(number: int | None, key: tuple[str, ...], column: str, typed: str | None = None) -> Json:
         writes = [_write(episode, write) for write in log.writes_to(key, column)]
@@ -119,11 +119,11 @@ def _table(episode: Episode, task: Task | None) -> Json:
         pair, at = pairs.get(number) if number is not None else None, gold_place.get(column)
         if task and pair and at is not None:
             for write in writes:
-                write["right"] = task.marker.is_right(pair.gold, at, write["value"])
+                write["right"] = task.matcher.is_right(pair.gold, at, write["value"])
             cause = misses.get((gold_names[pair.gold], task.gold.columns[at]))
             return {"writes": writes, "gold": task.gold.rows[pair.gold][at], "blame": cause}
         judged = task and number is not None and column not in log.constraints
-        surplus = {"blame": "not a gold row" if marks and marks.columns else "wrong columns"} if judged else {}
+        surplus = {"blame": "not a gold row" if matching and matching.columns else "wrong columns"} if judged else {}
         return {"writes": [write | {"right": False} if judged else write for write in writes], **surplus}
 
     kept = {key: number for number, key in enumerate(log.rows())}
@@ -163,7 +163,7 @@ def _credits(episode: Episode, task: Task | None) -> dict[int, float]:
         return stored
     tables = Counterfactuals(episode)
     whole, *without = (
-        score_marks(task.marker.mark(table, Verdicts())).item_f1
+        score_matching(task.matcher.match(table, Verdicts())).item_f1
         for table in (episode.table(), *map(tables.without, episode.agents[1:]))
     )
     return {number: whole - score for number, score in enumerate(without, start=1)}

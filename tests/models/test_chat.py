@@ -10,10 +10,10 @@ from transformers import AutoTokenizer
 
 from rowcall.models.calls import TAGS, Call, Reply, parse_reply
 from rowcall.models.chat import ChatFormat
-from rowcall.rollout.agents.roles import kit_for
+from rowcall.rollout.agents.roles import spec_for
 from rowcall.rollout.episode import Role
 
-TOOLS = kit_for(Role.FILLER).schemas
+TOOLS = spec_for(Role.FILLER).schemas
 SEARCHES = (Call.of("search", query="Zürich"), Call.of("search", query="北京"))
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"

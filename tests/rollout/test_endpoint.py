@@ -4,12 +4,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 from aiohttp import web
-from helpers import arena_of, local_server
+from helpers import environment_of, local_server
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.model import ModelConfig, Sampling
 from rowcall.models.chat import load_chat_format
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.episode import Stop
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect
@@ -43,7 +43,7 @@ def play_against(towns, monkeypatch):
         async with local_server("/v1/chat/completions", chat) as url, AsyncExitStack() as stack:
             model = ModelConfig(name="big", url=f"{url}/v1", api="chat", api_key_env="TEACHER_KEY")
             policy = await connect(model, Sampling(), stack)
-            return await play(towns.split("train")[0], 0, Team(policy, policy), arena_of(towns), 0), requests
+            return await play(towns.split("train")[0], 0, Policies(policy, policy), environment_of(towns), 0), requests
 
     return lambda *responses: asyncio.run(run(responses))
 

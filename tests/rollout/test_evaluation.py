@@ -10,7 +10,7 @@ from rowcall.configs.errors import InputError
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.evaluation.blame import Cause, blame, unsupported_cells
-from rowcall.rollout.evaluation.evaluate import evaluate, player_folder
+from rowcall.rollout.evaluation.evaluate import candidate_folder, evaluate
 from rowcall.rollout.gate.predictor import fit_folder
 from rowcall.rollout.scoring.grading import Grader
 from rowcall.rollout.scoring.submissions import score_responses
@@ -36,7 +36,7 @@ def test_each_missed_cell_is_blamed_on_the_step_that_lost_it(towns):
         episode = play_script(
             towns, Script(planner=planner, finder=[call("add_rows", rows=[town])], filler=filler), task, hits=1
         )
-        return episode, list(blame(episode, task, asyncio.run(Grader().mark(task, episode.table()))))
+        return episode, list(blame(episode, task, asyncio.run(Grader().match(task, episode.table()))))
 
     episode, found = misses(planner)
     assert [(miss.column, miss.written, miss.cause) for miss in found[:3]] == [
@@ -51,7 +51,7 @@ def test_each_missed_cell_is_blamed_on_the_step_that_lost_it(towns):
 
 def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(configure, towns, tmp_path):
     settings = "eval.split=train", "eval.tasks=3", "eval.trials=2", "agents.subagents=3"  # too few to fill every row
-    config, folder = configure(*settings), player_folder(tmp_path, "m")
+    config, folder = configure(*settings), candidate_folder(tmp_path, "m")
     evaluate(config, {"m": config}, tmp_path)
     played = lines(folder / "episodes.jsonl")
     outage = played[2] | {"score": None, "outage": "down"}
@@ -135,4 +135,4 @@ def test_gain_is_collected_fitted_reported_and_used_as_a_gate(configure, towns, 
 
     dear = gated(1000)
     assert dear["m, gated"].searches < dear["m"].searches and "told" in dear["m, gated"].stops
-    assert lines(player_folder(tmp_path / "1000", "m, gated") / "episodes.jsonl")[0]["agents"][0]["gate_tokens"] > 0
+    assert lines(candidate_folder(tmp_path / "1000", "m, gated") / "episodes.jsonl")[0]["agents"][0]["gate_tokens"] > 0

@@ -4,10 +4,10 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 import pytest
-from helpers import UNTRUNCATED, Script, arena_of, call, play_script
+from helpers import UNTRUNCATED, Script, call, environment_of, play_script
 
 from rowcall.models.chat import load_chat_format
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.episode import Move, Role, Stop
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.play import play
@@ -31,7 +31,9 @@ def test_a_rewound_episode_has_the_table_that_the_agent_had_then(towns):
     async def watch(agent, table):
         seen[agent.id, len(agent.turns)] = table.snapshot()
 
-    episode = asyncio.run(play(task, 0, Team(Uneven(task), Uneven(task), watch), arena_of(towns, parallel=2), 0))
+    episode = asyncio.run(
+        play(task, 0, Policies(Uneven(task), Uneven(task), watch), environment_of(towns, parallel=2), 0)
+    )
     assert {(state.agent, state.turn): state.rewind().table() for state in every_state(episode)} == seen
     assert len(set(seen.values())) > 4
 
@@ -40,7 +42,7 @@ def test_a_fork_from_any_turn_can_reach_the_same_end_and_leaves_its_parent_alone
     episode, task = demonstrations[0], towns.tasks[demonstrations[0].task_id]
     untouched = copy.deepcopy(episode)
     for state in every_state(episode):
-        fork = asyncio.run(state.fork(task, Demonstrator.team(task), arena_of(towns, hits=1), seed=1))
+        fork = asyncio.run(state.fork(task, Demonstrator.policies(task), environment_of(towns, hits=1), seed=1))
         own, was = fork.agents[state.agent], episode.agents[state.agent]
         assert [(turn.reply, turn.results) for turn in own.turns] == [(turn.reply, turn.results) for turn in was.turns]
         assert [w for w in fork.writes if w.agent == own.id] == [w for w in episode.writes if w.agent == own.id]
@@ -60,26 +62,27 @@ def test_a_fork_takes_the_table_as_it_was_defined_then(towns):
 def test_stopping_the_planner_is_exact_and_free(towns, demonstrations):
     episode, task = demonstrations[0], towns.tasks[demonstrations[0].task_id]
     state = State(episode, 0, 1)
-    fork = asyncio.run(state.fork(task, Team(None, None, state.steer(Move.STOP)), arena_of(towns), 0))
+    fork = asyncio.run(state.fork(task, Policies(None, None, state.steer(Move.STOP)), environment_of(towns), 0))
     assert (fork.score.item_f1, fork.tokens) == (pytest.approx(1 / 5), state.rewind().tokens)
 
 
 @pytest.mark.parametrize("thinking", [False, True])
 def test_a_models_forks_share_its_ids_differ_after_them_and_obey(towns, configure, thinking):
     config, task = configure(f"model.thinking={thinking}"), towns.split("train")[0]
-    arena = arena_of(towns, **config.agents.model_dump())
+    environment = environment_of(towns, **config.agents.model_dump())
 
     async def run():
         async with AsyncExitStack() as stack:
             model = await connect(config.model, UNTRUNCATED.model_copy(update={"temperature": 2}), stack)
-            episode = await play(task, 0, Team(Demonstrator(task), model), arena, 0)
+            episode = await play(task, 0, Policies(Demonstrator(task), model), environment, 0)
             state = next(state for state in choices(episode, task) if state.agent)
-            team = Team(model, model)
-            moves = {move: replace(team, guide=state.steer(move, searches=1)) for move in Move}
-            episode = await play(task, 0, Team(Demonstrator(task), model, moves[Move.SEARCH].guide), arena, 0)
+            policies = Policies(model, model)
+            moves = {move: replace(policies, guide=state.steer(move, searches=1)) for move in Move}
+            episode = await play(task, 0, Policies(Demonstrator(task), model, moves[Move.SEARCH].guide), environment, 0)
             later = State(episode, state.agent, 1)
             forks = [
-                await later.fork(task, replace(team, guide=later.steer(Move.SEARCH, 1)), arena, n) for n in range(6)
+                await later.fork(task, replace(policies, guide=later.steer(Move.SEARCH, 1)), environment, n)
+                for n in range(6)
             ]
             return episode.agents[state.agent], [fork.agents[state.agent] for fork in forks]
 

@@ -154,7 +154,7 @@ def test_multi_hop_questions_can_be_answered_from_their_corpus(upstream, tmp_pat
     imported = import_data(format, str(upstream / "multihop"))
     dataset = Dataset.write(tmp_path, imported.tasks, imported.pages)
     config = build_config({"data": tmp_path, "out": ".", "model": {"name": "none"}}, [], "test")
-    episodes = play_scripted(Demonstrator.team, every_trial(dataset.tasks.values(), 1), dataset, config, format)
+    episodes = play_scripted(Demonstrator.policies, every_trial(dataset.tasks.values(), 1), dataset, config, format)
     assert len(episodes) == 100 and sum(episode.score.success for episode in episodes) > 70
     assert len({(task.family, task.split) for task in imported.tasks}) == len({task.family for task in imported.tasks})
 

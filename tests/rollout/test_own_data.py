@@ -14,7 +14,7 @@ from pyarrow import parquet, table
 
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.rewards.scorer.markdown import table_in
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.answering import ask as asking
 from rowcall.rollout.answering.files import Answer, Cell, writer_for
 from rowcall.rollout.data.dataset import Dataset
@@ -197,7 +197,7 @@ def test_an_interrupted_run_goes_on_without_taking_a_turn_twice(towns, configure
             return await super().act(agent, seed)
 
     async def connect(*_):
-        return Team(player, player)
+        return Policies(player, player)
 
     monkeypatch.setattr(asking, "connect_team", connect)
     (player := Flaky(task)).fails_at = 11

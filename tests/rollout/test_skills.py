@@ -2,16 +2,16 @@ import asyncio
 import json
 
 import pytest
-from helpers import Script, arena_of, call, play_script, rowcall
+from helpers import Script, call, environment_of, play_script, rowcall
 
 from rowcall.configs.agents import SkillsConfig
 from rowcall.configs.errors import InputError
 from rowcall.models.calls import Call, Reply, parse_reply
-from rowcall.rollout.agents.dispatcher import Team
-from rowcall.rollout.agents.retrieval import Reader
+from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.skills.bank import Skill, load_banks
 from rowcall.rollout.episode import Role, Turn
-from rowcall.rollout.play import Arena, play
+from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.train.skills.learn import Learner
 from rowcall.train.skills.reflection import without_specifics
@@ -111,8 +111,8 @@ class Author:
 def test_a_harmful_skill_is_rejected_and_a_helpful_one_is_kept_and_then_used(towns, configure, tmp_path):
     settings = {"system": "web2bigtable", "second_round": False}
     config, player, author = configure("skills.rounds=2"), Obedient(towns), Author()
-    team, arena = Team(player, player), arena_of(towns, **settings)
-    first, second = asyncio.run(Learner(config, towns, team, author, arena).learn(tmp_path))
+    policies, environment = Policies(player, player), environment_of(towns, **settings)
+    first, second = asyncio.run(Learner(config, towns, policies, author, environment).learn(tmp_path))
 
     helpful, harmful = first.trials
     assert (helpful.side, helpful.kept, helpful.after) == ("planner", True, 1) and helpful.before < 0.7
@@ -123,8 +123,8 @@ def test_a_harmful_skill_is_rejected_and_a_helpful_one_is_kept_and_then_used(tow
 
     banks = load_banks(SkillsConfig(bank=tmp_path, embedder=None))
     assert "short-table" not in [skill.name for skill in banks.worker.skills]
-    learned = Arena(Reader(towns.corpus, arena.reader.limits, banks))
-    episode = asyncio.run(play(towns.split("test")[0], 0, team, learned, 0))
+    learned = Environment(RetrievalTools(towns.corpus, environment.retrieval.limits, banks))
+    episode = asyncio.run(play(towns.split("test")[0], 0, policies, learned, 0))
     assert episode.agents[0].turns[0].results[0].text == "short-table:\nFill every column."
     assert episode.score.success == 1 and episode.agents[1].role is Role.FINDER
 

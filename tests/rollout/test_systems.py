@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from helpers import Script, arena_of, call, play_script
+from helpers import Script, call, environment_of, play_script
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.models.calls import parse_reply
@@ -14,7 +14,7 @@ from rowcall.models.chat import load_chat_format
 from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.shared_tools import Commons
+from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Leads, Task
 from rowcall.rollout.episode import Role, Stop, Turn
@@ -197,7 +197,9 @@ def test_everyone_reads_the_board_and_each_writes_only_its_own_slot(towns):
     ]
     assert "Board: Use the census." in episode.agents[1].prompt and "Board: see" in episode.agents[3].prompt
     before = State(episode, 2, 1).rewind()
-    assert Commons(before.agents, arena_of(towns).reader).notes() == "Board: Use the census.\nBoard: first\n"
+    assert (
+        SharedTools(before.agents, environment_of(towns).retrieval).notes() == "Board: Use the census.\nBoard: first\n"
+    )
 
 
 @pytest.mark.parametrize(("missed", "second_round"), [(0, False), (1, False), (2, True)])

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from aiohttp import web
-from helpers import UNTRUNCATED, Script, arena_of, call, local_server
+from helpers import UNTRUNCATED, Script, call, environment_of, local_server
 from references import reference_model, token_logprobs
 
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Stop
 from rowcall.rollout.play import play
@@ -45,8 +45,8 @@ def play_finder(dataset, chat, replies, context=4000, **limits):
 
     async def run():
         async with local_server("/v1/completions", complete) as url, EngineClient(url, retry_seconds=0.2) as client:
-            team = Team(PLANNER, TokenPolicy(client, "m", chat, UNTRUNCATED, context, max_tokens=200))
-            return await play(dataset.split("train")[0], 0, team, arena_of(dataset, **limits), seed=0)
+            policies = Policies(PLANNER, TokenPolicy(client, "m", chat, UNTRUNCATED, context, max_tokens=200))
+            return await play(dataset.split("train")[0], 0, policies, environment_of(dataset, **limits), seed=0)
 
     return asyncio.run(run()), requests
 
@@ -112,8 +112,10 @@ def test_a_real_episode_has_the_logprobs_that_the_model_gives_its_stored_ids(tow
     async def run():
         async with AsyncExitStack() as stack:
             policy = await connect_engine(config.model, UNTRUNCATED, stack)
-            team = Team(policy, policy)
-            return await play(towns.split("train")[0], 0, team, arena_of(towns, **config.agents.model_dump()), seed=0)
+            policies = Policies(policy, policy)
+            return await play(
+                towns.split("train")[0], 0, policies, environment_of(towns, **config.agents.model_dump()), seed=0
+            )
 
     agents, model = asyncio.run(run()).agents, reference_model(qwen)
     assert len(agents) > 2

@@ -16,9 +16,9 @@ from helpers import Script, call
 from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.search import SearchConfig
-from rowcall.rollout.agents.dispatcher import Team
-from rowcall.rollout.agents.retrieval import Reader, evidence
-from rowcall.rollout.play import Arena, play
+from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.agents.retrieval import RetrievalTools, evidence
+from rowcall.rollout.play import Environment, play
 from rowcall.rollout.search.web import fetch
 from rowcall.rollout.search.web.errors import SpentError, UnavailableError
 from rowcall.rollout.search.web.web import open_web
@@ -329,8 +329,8 @@ def episode_on(client, towns):
     script = Script(
         planner=[call("create_table", key=["Town"], columns=["Founded"]) + call("find_rows", task="x")], finder=finder
     )
-    arena = Arena(Reader(client, AgentsConfig(page_chars=27)))
-    return play(towns.split("train")[0], 0, Team(script, script), arena, 0)
+    environment = Environment(RetrievalTools(client, AgentsConfig(page_chars=27)))
+    return play(towns.split("train")[0], 0, Policies(script, script), environment, 0)
 
 
 def test_a_recorded_run_replays_with_no_network_or_key_and_the_same_evidence(tmp_path, towns, monkeypatch):

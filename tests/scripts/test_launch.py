@@ -18,9 +18,9 @@ from helpers import UNTRUNCATED, local_server, rowcall, step_episodes
 from rowcall.models.calls import parse_reply
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
-from rowcall.rollout.agents.dispatcher import Team
-from rowcall.rollout.agents.retrieval import Reader
-from rowcall.rollout.play import Arena, play
+from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.agents.retrieval import RetrievalTools
+from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.tokens import TokenPolicy
 
 SECRET = "sk-not-for-disk"
@@ -158,11 +158,11 @@ def test_episodes_are_spread_over_replicas_and_each_stays_on_one(qwen, engine, t
             local_server("/v1/completions", forward) as second,
             EngineClient(f"{first},{second}") as client,
         ):
-            policy, arena = (
+            policy, environment = (
                 TokenPolicy(client, qwen, chat, UNTRUNCATED, 1500, 96),
-                Arena(Reader(towns.corpus, configure().agents)),
+                Environment(RetrievalTools(towns.corpus, configure().agents)),
             )
-            await asyncio.gather(*(play(task, 0, Team(policy, policy), arena, 0) for task in tasks))
+            await asyncio.gather(*(play(task, 0, Policies(policy, policy), environment, 0) for task in tasks))
 
     asyncio.run(run())
     assert [len(set(hosts)) for hosts in seen.values()] == [1] * 6 and max(map(len, seen.values())) > 3

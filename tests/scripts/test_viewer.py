@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
-from helpers import arena_of, play_script, rowcall
+from helpers import environment_of, play_script, rowcall
 from playwright.sync_api import expect, sync_playwright
 
 from rowcall.configs.load import build_config
@@ -30,7 +30,7 @@ from rowcall.scripts.bench.towns import make_towns
 from rowcall.scripts.viewer.index import Index
 from rowcall.train.gain.forks import forks_of
 from rowcall.train.rl.groups import play_rewarded
-from rowcall.train.samples import grpo_step
+from rowcall.train.rl.steps import grpo_step
 
 HOSTILE = '</script><script>window.ran = 1</script><img src="http://x.test/" onerror="window.ran = 1">'
 
@@ -50,9 +50,11 @@ def run(tmp_path_factory, random_qwen):
     task = replace(tasks[0], id=f'"score":null {HOSTILE}', question=f"{tasks[0].question} {HOSTILE}")
     dataset = Dataset.write(folder / "data", [task], [Page(page.title, f"{page.text}\n{HOSTILE}") for page in pages])
     config = build_config({"data": dataset.folder, "out": folder / "run", "model": {"name": random_qwen}}, [], "test")
-    grpo, arena, chat = GrpoConfig(), arena_of(dataset, hits=2), load_chat_format(random_qwen, False)
-    teams = [Misreading.team(task), *[Demonstrator.team(task)] * 3]
-    group = [asyncio.run(play_rewarded(task, n, team, arena, grpo, "both", 0)) for n, team in enumerate(teams)]
+    grpo, environment, chat = GrpoConfig(), environment_of(dataset, hits=2), load_chat_format(random_qwen, False)
+    sides = [Misreading.policies(task), *[Demonstrator.policies(task)] * 3]
+    group = [
+        asyncio.run(play_rewarded(task, n, policies, environment, grpo, "both", 0)) for n, policies in enumerate(sides)
+    ]
     for rewarded in group:
         rewarded.episode.agents = [in_tokens_of(chat, agent) for agent in rewarded.episode.agents]
     grpo_step([group], "both", grpo)

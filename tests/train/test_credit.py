@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 import pytest
-from helpers import Script, arena_of, call, play_script
+from helpers import Script, call, environment_of, play_script
 
 from rowcall.configs.training import GrpoConfig
 from rowcall.models.calls import parse_reply
 from rowcall.rewards.advantage import Job, cell_advantages, net_return, state_value
 from rowcall.rewards.scorer.table import Table
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Role, Turn
 from rowcall.rollout.fork import choices
@@ -20,7 +20,7 @@ from rowcall.rollout.scoring.grading import Grader
 from rowcall.train.credit import assign_credit
 from rowcall.train.gain.reward import ForkedTurn, fork_turn
 from rowcall.train.rl.groups import Rewarded, play_rewarded
-from rowcall.train.samples import grpo_step, paid_turns
+from rowcall.train.rl.steps import grpo_step, turn_advantages
 
 TASK = Task("t", "train", "?", ("k",), Table(("k", "v", "w"), (("A", "a", "aa"), ("B", "b", "bb"))))
 CREATE, FILL, STOP = call("create_table", key=["k"], columns=["v", "w"]), call("fill_cells"), "Done."
@@ -88,7 +88,7 @@ def every_outcome(game, logits, job):
         outcomes, paths = [], [[]]
         while paths:
             player = Chooser(game, logits, path := paths.pop())
-            result = await job(Team(player, player))
+            result = await job(Policies(player, player))
             outcomes.append((player.made, result))
             picks = [pick for _, pick in player.made]
             for at, (state, _) in list(enumerate(player.made))[len(path) :]:
@@ -121,24 +121,32 @@ class Estimator:
     """Adds up advantage times the gradient of the log-prob, as the trainer does."""
 
     def __init__(self, logits):
-        self.logits, self.paid = logits, defaultdict(float)
+        self.logits, self.advantages = logits, defaultdict(float)
 
-    def add(self, weight, paid):
-        for agent, turns, advantage in paid:
+    def add(self, weight, advantages):
+        for agent, turns, advantage in advantages:
             for turn in turns:
-                self.paid[agent.turns[turn].policy] += weight * advantage
+                self.advantages[agent.turns[turn].policy] += weight * advantage
 
     def gradient(self):
-        totals = [np.array([self.paid[state, pick] for pick in range(len(own))]) for state, own in self.logits.items()]
+        totals = [
+            np.array([self.advantages[state, pick] for pick in range(len(own))]) for state, own in self.logits.items()
+        ]
         return np.concatenate([t - t.sum() * chances(own) for t, own in zip(totals, self.logits.values(), strict=True)])
 
 
 def setting(towns, game, credit):
-    rng, grpo, arena = np.random.default_rng(0), GrpoConfig(credit=credit, token_price=PRICE), arena_of(towns)
+    rng, grpo, environment = (
+        np.random.default_rng(0),
+        GrpoConfig(credit=credit, token_price=PRICE),
+        environment_of(towns),
+    )
     logits = {state: rng.normal(size=len(options)) for state, options in game.items() if len(options) > 1}
-    episodes = every_outcome(game, logits, lambda team: play_rewarded(TASK, 0, team, arena, grpo, "both", 0))
+    episodes = every_outcome(
+        game, logits, lambda policies: play_rewarded(TASK, 0, policies, environment, grpo, "both", 0)
+    )
     assert sum(chance(made, logits) for made, _ in episodes) == pytest.approx(1)
-    return logits, grpo, arena, episodes
+    return logits, grpo, environment, episodes
 
 
 @pytest.mark.parametrize("credit", ["shared", "cell"])
@@ -147,24 +155,24 @@ def test_credit_gives_the_exact_gradient_of_the_expected_return(towns, credit):
     estimator, weighted = Estimator(logits), [(chance(made, logits), played) for made, played in episodes]
     for at, (own, one) in enumerate(weighted):
         for other, two in weighted[at:]:  # each group of two, in either order, holds two episodes' worth
-            estimator.add(own * other / (2 if one is two else 1), paid_turns([one, two], "both", grpo))
+            estimator.add(own * other / (2 if one is two else 1), turn_advantages([one, two], "both", grpo))
     expected = true_gradient(episodes, logits)
     assert np.abs(expected).min() > 1e-4
     assert estimator.gradient() == pytest.approx(expected, abs=1e-8)
 
 
 def test_the_search_gain_gives_the_exact_gradient_of_the_expected_return(towns):
-    logits, grpo, arena, episodes = setting(towns, SEARCH_GAME, "cell")
+    logits, grpo, environment, episodes = setting(towns, SEARCH_GAME, "cell")
     grpo, estimator, forced = grpo.model_copy(update={"forks": 2}), Estimator(logits), 0
     for made, played in episodes:
         # Turns that are no choice between searching and stopping are the same in every episode of this game.
         for state in choices(played.episode, TASK):
             for drawn, turn in every_outcome(
-                SEARCH_GAME, logits, lambda t, s=state: fork_turn(s, TASK, t, arena, grpo, 0)
+                SEARCH_GAME, logits, lambda t, s=state: fork_turn(s, TASK, t, environment, grpo, 0)
             ):
-                paid = [(agent, {state.turn}, advantage) for agent, advantage in turn.paid]
-                estimator.add(chance(made, logits) * chance(drawn, logits), paid)
-                forced += any(agent.turns[state.turn].forced for agent, _ in turn.paid)
+                advantages = [(agent, {state.turn}, advantage) for agent, advantage in turn.advantages]
+                estimator.add(chance(made, logits) * chance(drawn, logits), advantages)
+                forced += any(agent.turns[state.turn].forced for agent, _ in turn.advantages)
     assert estimator.gradient() == pytest.approx(true_gradient(episodes, logits), abs=1e-8)
     assert forced == 0
 
@@ -199,8 +207,10 @@ def credits(towns, **lines):
 
 def test_a_sub_agent_is_paid_for_its_cells_and_a_finder_for_its_rows(towns):
     planner = [CREATE + find("one") + find("two") + find("idle"), FILL]
-    paid = credits(towns, planner=planner, one=[add("A", "B")], two=[add("false")], A=[write(v="a", w="no")])
-    assert paid == pytest.approx({"one": 6 / 15, "two": 6 / 15 - 6 / 12, "idle": 0, "A": 2 / 15, "B": 0, "false": 0})
+    advantages = credits(towns, planner=planner, one=[add("A", "B")], two=[add("false")], A=[write(v="a", w="no")])
+    assert advantages == pytest.approx(
+        {"one": 6 / 15, "two": 6 / 15 - 6 / 12, "idle": 0, "A": 2 / 15, "B": 0, "false": 0}
+    )
 
 
 def test_copying_and_hoarding_earn_nothing(towns):

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import Script, arena_of, metrics, play_script, rowcall, step_episodes
+from helpers import Script, environment_of, metrics, play_script, rowcall, step_episodes
 from references import reference_model, token_logprobs, weights, with_random_adapter
 from safetensors.torch import load_file
 
@@ -28,8 +28,9 @@ from rowcall.scripts.bench.towns import Careless
 from rowcall.train.credit import assign_credit
 from rowcall.train.folder import StageFolder
 from rowcall.train.rl.groups import Rewarded, play_rewarded
+from rowcall.train.rl.steps import grpo_step, net_of_copies, turn_advantages
 from rowcall.train.rl.trainer import GrpoTrainer, run_grpo
-from rowcall.train.samples import grpo_step, net_of_copies, paid_turns, to_sample
+from rowcall.train.samples import to_sample
 from rowcall.train.sft.trainer import run_sft
 from rowcall.train.stage import load_trainable, trainer_arguments
 
@@ -49,7 +50,7 @@ def as_sampled(episode, chat, model):
 def test_a_grpo_step_makes_the_better_episode_likelier(towns, qwen, configure, tmp_path, roles):
     """Fails if the advantage's sign is flipped anywhere between Item-F1 and the optimizer."""
     task, chat, model = towns.split("train")[0], load_chat_format(qwen, False), with_random_adapter(qwen, strength=0.0)
-    careless = Careless.team(task).planner
+    careless = Careless.policies(task).planner
     worse, better = (
         as_sampled(play_script(towns, player, task, hits=2), chat, model) for player in (careless, careless.careful)
     )
@@ -84,7 +85,7 @@ def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwe
 def differing_in_one_filler(towns, chat, model):
     """A group in which everyone does the same, but for the last filler of its first episode."""
     task = towns.split("train")[0]
-    demonstrator = Careless.team(task).planner.careful
+    demonstrator = Careless.policies(task).planner.careful
 
     class Slipping:
         async def act(self, agent, seed, tool=""):
@@ -99,7 +100,7 @@ def test_what_all_of_a_group_did_alike_is_not_forwarded_and_the_gradient_is_the_
     config, model = configure("grpo.credit=shared"), with_random_adapter(qwen)
     group = differing_in_one_filler(towns, load_chat_format(qwen, False), model)
     netted = grpo_step([group], "subagent", config.grpo)
-    every = [to_sample(agent, turns, value) for agent, turns, value in paid_turns(group, "subagent", config.grpo)]
+    every = [to_sample(agent, turns, value) for agent, turns, value in turn_advantages(group, "subagent", config.grpo)]
     assert (len(every), len(netted.samples)) == (15, 2)
     trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
     own, whole = (
@@ -275,8 +276,10 @@ def test_a_frozen_partners_turn_is_sampled_once_for_siblings_in_the_same_state(t
             return replace(await super().act(agent, seed), tokens=10, sampled_ids=[1])
 
     async def play_group(grpo):
-        team, arena = Counted.team(task), arena_of(towns, hits=2)
-        played = await asyncio.gather(*(play_rewarded(task, n, team, arena, grpo, roles, 0, group) for n in range(8)))
+        policies, environment = Counted.policies(task), environment_of(towns, hits=2)
+        played = await asyncio.gather(
+            *(play_rewarded(task, n, policies, environment, grpo, roles, 0, group) for n in range(8))
+        )
         return [rewarded.episode for rewarded in played]
 
     episodes = asyncio.run(play_group(GrpoConfig()))

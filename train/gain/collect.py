@@ -18,8 +18,8 @@ from rowcall.models.engine.process import Engines
 from rowcall.rewards.scorer.answers import is_right_answer, word_f1
 from rowcall.rewards.scorer.values.text import name_of
 from rowcall.rewards.scorer.verdicts import Verdicts
-from rowcall.rollout.agents.dispatcher import Team
-from rowcall.rollout.agents.roles import kit_of
+from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
@@ -27,8 +27,8 @@ from rowcall.rollout.episode import Episode, Move, Role
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.gate.features import HiddenStates, features
 from rowcall.rollout.gate.records import DRAWS, INPUTS, Arms, Draws, Input, Resources, Usage
-from rowcall.rollout.play import Arena, play
-from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.play import Environment, play
+from rowcall.rollout.policies.connect import serve_models
 from rowcall.rollout.policies.endpoint import chat_messages
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
@@ -72,7 +72,7 @@ def collect_gain(config: Config, resume: bool) -> Collected:
     if tasks:
         with Engines() as engines:
             collector = _Collector(config, journal)
-            outages = with_models(serve_players(config, engines), dataset, lambda *args: collector.run(tasks, *args))
+            outages = with_models(serve_models(config, engines), dataset, lambda *args: collector.run(tasks, *args))
     if outages and len(outages) == len(tasks):
         raise outages[0]
     measured = sorted(journal.records, key=lambda record: record.task_id)
@@ -99,14 +99,14 @@ class _Collector:
         self._config, self._journal = config, journal
         self._hidden = HiddenStates(config.model) if config.gain.hidden_state else None
 
-    async def run(self, tasks: list[Task], team: Team, arena: Arena) -> list[OutageError]:
+    async def run(self, tasks: list[Task], policies: Policies, environment: Environment) -> list[OutageError]:
         gain, outages = self._config.gain, []
         places = asyncio.Semaphore(max(1, self._config.concurrency // gain.repeats))
 
         async def measure(task: Task) -> None:
             async with places:
                 try:
-                    self._journal.add(await self._measure(task, team, arena))
+                    self._journal.add(await self._measure(task, policies, environment))
                 except OutageError as error:
                     outages.append(error)
             progress.update()
@@ -115,14 +115,14 @@ class _Collector:
             await together(map(measure, tasks))
         return outages
 
-    async def _measure(self, task: Task, team: Team, arena: Arena) -> _Measured:
+    async def _measure(self, task: Task, policies: Policies, environment: Environment) -> _Measured:
         config = self._config
-        episode = _scored(await play(task, 0, team, arena, config.seed))
+        episode = _scored(await play(task, 0, policies, environment, config.seed))
         states = [state for state in choices(episode, task) if episode.agents[state.agent].role.among(config.roles)]
         states = Random(f"{config.seed} {task.id}").sample(states, min(len(states), config.gain.states or len(states)))
         inputs = [self._input(state, task) for state in states]
         forks: list[Forks] = []
-        draws = [await self._draws(state, task, team, arena, forks.append) for state in states]
+        draws = [await self._draws(state, task, policies, environment, forks.append) for state in states]
         return _Measured(task.id, inputs, draws, task.canary, episode, forks)
 
     def _input(self, state: State, task: Task) -> Input:
@@ -133,7 +133,7 @@ class _Collector:
             "question": task.question,
             "state_messages": chat_messages(agent.latest()),
             "corpus": config.data.name,
-            "source_tools": kit_of(agent).schemas,
+            "source_tools": spec_of(agent).schemas,
             "common_settings": config.sampling.model_dump() | {"max_tokens": config.model.max_tokens},
             "reuse_policy": "Finish now, with no further search.",
             "new_policy": f"Search at least once and at most {config.gain.searches} times, then finish.",
@@ -142,13 +142,15 @@ class _Collector:
         seen = features(agent, before.log())
         return Input(_unit_id(state), actor, public, agent.role, seen, hidden, tokens, task.canary)
 
-    async def _draws(self, state: State, task: Task, team: Team, arena: Arena, keep: Callable[[Forks], None]) -> Draws:
+    async def _draws(
+        self, state: State, task: Task, policies: Policies, environment: Environment, keep: Callable[[Forks], None]
+    ) -> Draws:
         config, unit, before = self._config, _unit_id(state), state.rewind()
 
         async def fork(move: Move, repeat: int) -> Episode:
-            guided = replace(team, guide=state.steer(move, config.gain.searches))
+            guided = replace(policies, guide=state.steer(move, config.gain.searches))
             seed = Random(f"{config.seed} {unit} {move} {repeat}").getrandbits(60)
-            return _scored(await state.fork(task, guided, arena, seed))
+            return _scored(await state.fork(task, guided, environment, seed))
 
         repeats = range(config.gain.repeats)
         forks = await together(fork(move, repeat) for move in (Move.STOP, Move.SEARCH) for repeat in repeats)

@@ -7,12 +7,12 @@ from statistics import fmean
 from rowcall.configs.errors import OutageError
 from rowcall.configs.training import GrpoConfig
 from rowcall.rewards.advantage import advantage, state_value
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Move, Role
 from rowcall.rollout.fork import State
-from rowcall.rollout.play import Arena
+from rowcall.rollout.play import Environment
 from rowcall.train.credit import assign_credit, own_return
 from rowcall.train.gain.forks import Forks, forks_of
 
@@ -30,22 +30,24 @@ class Branch:
 @dataclass(frozen=True, slots=True)
 class ForkedTurn:
     state: State
-    paid: list[tuple[Agent, float]]
+    advantages: list[tuple[Agent, float]]
     """The episode's own take of the turn and then the policy's other takes, with advantages that average over them."""
     sampled_tokens: int
     record: Forks
 
 
-async def fork_turn(state: State, task: Task, team: Team, arena: Arena, grpo: GrpoConfig, seed: int) -> ForkedTurn:
+async def fork_turn(
+    state: State, task: Task, policies: Policies, environment: Environment, grpo: GrpoConfig, seed: int
+) -> ForkedTurn:
     """The policy takes the turn `forks` more times, and each take is paired with a fork forced the other way."""
 
     async def branch(number: int, forced: Move | None) -> Branch:
-        guided = replace(team, guide=state.steer(forced) if forced else None)
-        fork = await state.fork(task, guided, arena, hash((seed, number, forced is None)))
+        guided = replace(policies, guide=state.steer(forced) if forced else None)
+        fork = await state.fork(task, guided, environment, hash((seed, number, forced is None)))
         if fork.outage:
             raise OutageError(fork.outage)
         agent = fork.agents[state.agent]
-        await assign_credit(fork, [agent] if state.agent else [], task, arena.grader)
+        await assign_credit(fork, [agent] if state.agent else [], task, environment.grader)
         move = forced or agent.move(agent.turns[state.turn])
         return Branch(agent, move, own_return(fork, agent, grpo.token_price), fork.sampled_tokens - before)
 
@@ -56,14 +58,14 @@ async def fork_turn(state: State, task: Task, team: Team, arena: Arena, grpo: Gr
     forced = await together(branch(number, _other(take.move)) for number, take in enumerate(free) if contested)
 
     own = state.episode.agents[state.agent]
-    paid = [(own, advantage(own_return(state.episode, own, grpo.token_price), _value(free, forced)))]
+    advantages = [(own, advantage(own_return(state.episode, own, grpo.token_price), _value(free, forced)))]
     # A finder's forks go on without the planner's say, so their returns are only good as a baseline.
     for at, take in enumerate(free if own.role is not Role.FINDER else ()):
         others = _value(free[:at] + free[at + 1 :], forced[:at] + forced[at + 1 :])
-        paid.append((take.agent, advantage(take.net_return, others)))
+        advantages.append((take.agent, advantage(take.net_return, others)))
     sampled = sum(take.sampled_tokens for take in free + forced)
     record = forks_of(state, "net return", [(take.move, take.agent, take.net_return) for take in free + forced])
-    return ForkedTurn(state, [(agent, value / len(paid)) for agent, value in paid], sampled, record)
+    return ForkedTurn(state, [(agent, value / len(advantages)) for agent, value in advantages], sampled, record)
 
 
 def _value(free: Sequence[Branch], forced: Sequence[Branch]) -> float:

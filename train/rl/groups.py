@@ -6,12 +6,12 @@ from random import Random
 from rowcall.configs.errors import OutageError
 from rowcall.configs.section import Roles
 from rowcall.configs.training import GrpoConfig
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.fork import choices
-from rowcall.rollout.play import Arena, play
+from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.reuse import GroupTurns, Reusing
 from rowcall.train.credit import assign_credit
 from rowcall.train.gain.reward import ForkedTurn, fork_turn
@@ -30,20 +30,20 @@ class Rewarded:
 async def play_rewarded(
     task: Task,
     trial: int,
-    team: Team,
-    arena: Arena,
+    policies: Policies,
+    environment: Environment,
     grpo: GrpoConfig,
     roles: Roles,
     seed: int,
     group: GroupTurns | None = None,
 ) -> Rewarded:
     """Forks never reuse the `group`'s turns, because their repeats have to be independent."""
-    sharing = team
+    sharing = policies
     if grpo.reuse and group is not None and roles == "planner":
-        sharing = replace(team, subagent=Reusing(team.subagent, group))
+        sharing = replace(policies, subagent=Reusing(policies.subagent, group))
     elif grpo.reuse and group is not None and roles == "subagent":
-        sharing = replace(team, planner=Reusing(team.planner, group))
-    episode = await play(task, trial, sharing, arena, seed)
+        sharing = replace(policies, planner=Reusing(policies.planner, group))
+    episode = await play(task, trial, sharing, environment, seed)
     if episode.outage:
         return Rewarded(episode)
     rng = Random(f"forks {seed} {trial}")
@@ -51,8 +51,10 @@ async def play_rewarded(
     states = [state for state in trained if rng.random() < grpo.fork_share]
     try:
         if roles != "planner":
-            await assign_credit(episode, episode.agents[1:], task, arena.grader)
-        forked = await together(fork_turn(state, task, team, arena, grpo, rng.getrandbits(60)) for state in states)
+            await assign_credit(episode, episode.agents[1:], task, environment.grader)
+        forked = await together(
+            fork_turn(state, task, policies, environment, grpo, rng.getrandbits(60)) for state in states
+        )
     except OutageError as error:
         episode.score, episode.outage = None, str(error)
         return Rewarded(episode)

@@ -23,14 +23,15 @@ from rowcall.models.client import on_one_replica
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.evaluation.summary import valid_calls
-from rowcall.rollout.policies.connect import connect_for_training, team_of
+from rowcall.rollout.policies.connect import connect_for_training, policies_of
 from rowcall.rollout.policies.reuse import GroupTurns
 from rowcall.rollout.policies.tokens import TokenPolicy
 from rowcall.rollout.store.jsonl import write_jsonl
-from rowcall.rollout.trials import open_arena
+from rowcall.rollout.trials import open_environment
 from rowcall.train.credit import own_return
 from rowcall.train.rl.groups import Rewarded, play_rewarded
-from rowcall.train.samples import Step, grpo_step
+from rowcall.train.rl.steps import grpo_step
+from rowcall.train.samples import Step
 
 
 def task_at(position: int, count: int, seed: int) -> int:
@@ -49,7 +50,7 @@ def policy_folder(config: Config, updates: int) -> Path:
     return config.out / "grpo" / ".policy" / str(updates)
 
 
-class Producer:
+class Orchestrator:
     def __init__(self, config: Config, first_step: int) -> None:
         self.updates: asyncio.Queue[int] = asyncio.Queue()
         """Told the number of updates so far, whenever their adapter is in its folder."""
@@ -64,7 +65,7 @@ class Producer:
         self._tasks = dataset.split("train")
         running: asyncio.Queue[asyncio.Task[Step]] = asyncio.Queue()
         async with AsyncExitStack() as stack:
-            self._arena = await stack.enter_async_context(open_arena(dataset, config))
+            self._environment = await stack.enter_async_context(open_environment(dataset, config))
             self._own, self._partner = await connect_for_training(config, stack)
             await _require_processed_logprobs(self._own)
             stack.push_async_callback(self._withdraw)
@@ -123,10 +124,12 @@ class Producer:
             # One policy and one replica play the whole episode and its forks, which keeps their prefixes cached.
             updates = max(self._served)
             own = replace(self._own, served_name=self._served[updates])
-            team = team_of(config.roles, own, self._partner or own)
+            policies = policies_of(config.roles, own, self._partner or own)
             seed = hash((config.seed, position))
             with on_one_replica():
-                played = await play_rewarded(task, trial, team, self._arena, config.grpo, config.roles, seed, group)
+                played = await play_rewarded(
+                    task, trial, policies, self._environment, config.grpo, config.roles, seed, group
+                )
         return played, updates
 
 

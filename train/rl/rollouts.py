@@ -19,7 +19,7 @@ from typing import Self
 
 from rowcall.configs.errors import InputError, OutageError, ToldToStopError
 from rowcall.configs.schema import Config
-from rowcall.train.rl.orchestrator import Producer, policy_folder
+from rowcall.train.rl.orchestrator import Orchestrator, policy_folder
 from rowcall.train.samples import Step
 
 _SECONDS_TO_UNLOAD = 3
@@ -64,20 +64,20 @@ class Rollouts:
 
 
 async def _produce(pipe: Connection) -> None:
-    producer, loop = Producer(*pipe.recv()), asyncio.get_running_loop()
+    orchestrator, loop = Orchestrator(*pipe.recv()), asyncio.get_running_loop()
     playing, outbox = asyncio.current_task(), ThreadPoolExecutor(1)  # the trainer reads only between its steps
     assert playing is not None
 
     def listen() -> None:
         try:
-            producer.updates.put_nowait(pipe.recv())
+            orchestrator.updates.put_nowait(pipe.recv())
         except (EOFError, OSError):
             loop.remove_reader(pipe.fileno())
             playing.cancel()
 
     loop.add_reader(pipe.fileno(), listen)
     try:
-        await producer.run(lambda step: outbox.submit(pipe.send, step))
+        await orchestrator.run(lambda step: outbox.submit(pipe.send, step))
     except* (InputError, OutageError, OSError) as errors:
         outbox.submit(pipe.send, errors.exceptions[0])
         with suppress(asyncio.CancelledError):

@@ -20,7 +20,7 @@ from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.data.dataset import Dataset
-from rowcall.rollout.policies.connect import serve_players
+from rowcall.rollout.policies.connect import serve_models
 from rowcall.train.folder import StageFolder
 from rowcall.train.packing import PackedSteps, use_tree_attention
 from rowcall.train.ranks import Ranks
@@ -115,7 +115,7 @@ def run_grpo(config: Config, resume: bool = False, engines: Engines | None = Non
     with open_stage(folder, resume) as stage:
         if stage.first_step < config.grpo.steps:
             with engines or Engines() as running, ExitStack() as stack:
-                served = stage.ranks.from_main(lambda: serve_players(config, running))
+                served = stage.ranks.from_main(lambda: serve_models(config, running))
                 # Started first, so that it is ready by the time the model has loaded.
                 rollouts = stack.enter_context(Rollouts(served, stage.first_step)) if stage.ranks.is_main else None
                 if config.grpo.keep_best:

@@ -53,25 +53,29 @@ def choose_episodes(config: Config, dataset: Dataset) -> Path:
 
 def read_steps(episodes: Path, config: Config) -> list[Step]:
     chat = load_chat_format(config.model.name, config.model.thinking)
-    lessons = [sft_samples(episode, config.roles, chat) for episode in read_jsonl(episodes, Episode)]
-    lengths = [len(sample.ids) for samples in lessons for sample in samples]
+    demonstrations = [sft_samples(episode, config.roles, chat) for episode in read_jsonl(episodes, Episode)]
+    lengths = [len(sample.ids) for samples in demonstrations for sample in samples]
     if too_long := sum(length > config.model.context for length in lengths):
         problem = f"{too_long} of {len(lengths)} conversations are over model.context, with up to {max(lengths)} tokens"
         if too_long > MOST_LEFT_OUT * len(lengths):
             raise InputError(f"{problem}. Raise it.")
         print(f"{problem}. They are left out.", file=sys.stderr)
-        lessons = [[sample for sample in samples if len(sample.ids) <= config.model.context] for samples in lessons]
-    steps = plan_steps(lessons, config.sft.episodes_per_step, config.sft.epochs, config.seed)
+        demonstrations = [
+            [sample for sample in samples if len(sample.ids) <= config.model.context] for samples in demonstrations
+        ]
+    steps = plan_steps(demonstrations, config.sft.episodes_per_step, config.sft.epochs, config.seed)
     if not steps:
         raise InputError(f"the episodes hold no valid turn for roles={config.roles}")
     return steps
 
 
-def plan_steps(lessons: Sequence[Sequence[Sample]], episodes_per_step: int, epochs: int, seed: int) -> list[Step]:
+def plan_steps(
+    demonstrations: Sequence[Sequence[Sample]], episodes_per_step: int, epochs: int, seed: int
+) -> list[Step]:
     rng = Random(seed)
-    order = [samples for _ in range(epochs) for samples in rng.sample(lessons, len(lessons))]
+    order = [samples for _ in range(epochs) for samples in rng.sample(demonstrations, len(demonstrations))]
     steps = []
     for start in range(0, len(order), episodes_per_step):
-        samples = [sample for lesson in order[start : start + episodes_per_step] for sample in lesson]
+        samples = [sample for demonstration in order[start : start + episodes_per_step] for sample in demonstration]
         steps.append(Step(samples, tokens=sum(int(sample.trained.sum()) for sample in samples)))
     return [step for step in steps if step.tokens]

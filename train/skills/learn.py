@@ -11,16 +11,16 @@ from statistics import fmean
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.loop import Policy
-from rowcall.rollout.agents.shared_tools import Commons
+from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.agents.skills.bank import Bank, Banks, Skill, write_banks
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.summary import task_means
-from rowcall.rollout.play import Arena
-from rowcall.rollout.policies.connect import connect, serve_players
+from rowcall.rollout.play import Environment
+from rowcall.rollout.policies.connect import connect, serve_models
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.trials import every_trial, play_trials, with_models
@@ -62,23 +62,31 @@ def learn_skills(config: Config, resume: bool = False) -> Learned:
         run_folder.require_unused(folder, run_folder.RESUME_OR_MOVE)
     run_folder.start_or_resume(folder, config, {"rounds", "sft", "grpo"})
 
-    async def run(team: Team, arena: Arena) -> list[Round]:
+    async def run(policies: Policies, environment: Environment) -> list[Round]:
         async with AsyncExitStack() as stack:
-            return await Learner(config, dataset, team, await connect(author, config.sampling, stack), arena).learn(
-                folder
-            )
+            return await Learner(
+                config, dataset, policies, await connect(author, config.sampling, stack), environment
+            ).learn(folder)
 
     with Engines() as engines:
         # An adapter that was trained to call tools writes poor prose, so its base model reflects.
         author = engines.serve(config.teacher or config.with_adapter(None).model)
-        return Learned(folder, with_models(serve_players(config, engines), dataset, run))
+        return Learned(folder, with_models(serve_models(config, engines), dataset, run))
 
 
 class Learner:
-    def __init__(self, config: Config, dataset: Dataset, team: Team, author: Policy, arena: Arena) -> None:
-        assert arena.reader.skills is not None
-        self._config, self._dataset, self._team, self._author, self._arena = config, dataset, team, author, arena
-        self._banks = arena.reader.skills
+    def __init__(
+        self, config: Config, dataset: Dataset, policies: Policies, author: Policy, environment: Environment
+    ) -> None:
+        assert environment.retrieval.skills is not None
+        self._config, self._dataset, self._policies, self._author, self._environment = (
+            config,
+            dataset,
+            policies,
+            author,
+            environment,
+        )
+        self._banks = environment.retrieval.skills
         self._scores: dict[str, float] | None = None
 
     async def learn(self, folder: Path) -> list[Round]:
@@ -104,11 +112,13 @@ class Learner:
                 by_structure[structure(task)].append((task, episode))
         for kind, failed in by_structure.items():
             for side in ("planner", "worker"):
-                report = await error_report(failed, side, self._arena.grader)
+                report = await error_report(failed, side, self._environment.grader)
                 if skill := await reflect(self._author, report, side, kind, hash((self._config.seed, seed))):
                     yield side, without_specifics(skill, tasks)
         written = {
-            key: skill for _, e in played for key, skill in Commons(e.agents, self._arena.reader).written.items()
+            key: skill
+            for _, e in played
+            for key, skill in SharedTools(e.agents, self._environment.retrieval).written.items()
         }
         for (leads, _), skill in islice(written.items(), _FROM_EPISODES):
             yield "planner" if leads else "worker", without_specifics(skill, tasks)
@@ -133,8 +143,10 @@ class Learner:
         return task_means(await self._play(tasks, self._config.eval.trials, banks, label), "item_f1")
 
     async def _play(self, tasks: Sequence[Task], trials: int, banks: Banks, label: str) -> list[Episode]:
-        arena = replace(self._arena, reader=replace(self._arena.reader, skills=banks))
-        episodes = await play_trials(every_trial(tasks, trials), lambda _: self._team, arena, self._config, label)
+        environment = replace(self._environment, retrieval=replace(self._environment.retrieval, skills=banks))
+        episodes = await play_trials(
+            every_trial(tasks, trials), lambda _: self._policies, environment, self._config, label
+        )
         if all(episode.outage for episode in episodes):
             raise OutageError(episodes[0].outage)
         return episodes

@@ -34,7 +34,7 @@ async def error_report(played: Sequence[tuple[Task, Episode]], side: str, grader
     causes, traces = Counter[str](), Counter[str]()
     for task, episode in played:
         if not task.answers:
-            causes.update(str(miss.cause) for miss in blame(episode, task, await grader.mark(task, episode.table())))
+            causes.update(str(miss.cause) for miss in blame(episode, task, await grader.match(task, episode.table())))
         traces.update(_trace(agent) for agent in episode.agents if agent.role.leads == (side == "planner"))
     rows = [(len(episode.table().rows), len(task.gold.rows)) for task, episode in played if not task.answers]
     lines = [

@@ -6,11 +6,11 @@ It knows the gold, but works through the real tools and gives a value only after
 from dataclasses import dataclass, field
 
 from rowcall.configs.agents import AgentsConfig
-from rowcall.rollout.agents.dispatcher import Team
+from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Role, Turn
 from rowcall.rollout.policies.demonstrator import react, table
-from rowcall.rollout.policies.demonstrator.gold_lookup import Crib
+from rowcall.rollout.policies.demonstrator.gold_lookup import GoldLookup
 
 _SCRIPTS = {
     Role.PLANNER: table.plan,
@@ -28,12 +28,12 @@ class Demonstrator:
     limits: AgentsConfig = field(default_factory=AgentsConfig)
 
     def __post_init__(self) -> None:
-        self._crib = Crib(self.task, self.limits)
+        self._lookup = GoldLookup(self.task, self.limits)
 
     @classmethod
-    def team(cls, task: Task, limits: AgentsConfig | None = None) -> Team:
+    def policies(cls, task: Task, limits: AgentsConfig | None = None) -> Policies:
         player = cls(task, limits or AgentsConfig())
-        return Team(player, player)
+        return Policies(player, player)
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
-        return Turn(_SCRIPTS[agent.role](self._crib, agent), "demonstrator")
+        return Turn(_SCRIPTS[agent.role](self._lookup, agent), "demonstrator")

@@ -16,7 +16,7 @@ from rowcall.rollout.search.snippets import CUT
 Cells = dict[str, str]
 
 
-class Crib:
+class GoldLookup:
     def __init__(self, task: Task, limits: AgentsConfig) -> None:
         leads = task.leads
         self.task, self.limits, self.lists = task, limits, leads.lists or (task.question,)
