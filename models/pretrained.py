@@ -19,17 +19,28 @@ def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
         return cast("PreTrainedTokenizerFast", PreTrainedTokenizerFast.from_pretrained(name))
 
 
+def runs_in_bfloat16(name: str) -> bool:
+    """Always on a GPU. A CPU needs instructions for it, and weights that lose nothing by it."""
+    import torch
+    from transformers import AutoConfig
+
+    if torch.cuda.is_available():
+        return True
+    with loading(name):
+        published = AutoConfig.from_pretrained(name).dtype
+    return published == torch.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def load_model(name: str) -> Any:
-    """A causal language model: in bfloat16 for a GPU, else in float32, which most CPUs run much faster."""
     import torch
     from transformers import AutoModelForCausalLM
     from transformers.utils.logging import disable_progress_bar
 
-    on_gpu = torch.cuda.is_available()
+    dtype = torch.bfloat16 if runs_in_bfloat16(name) else torch.float32
     disable_progress_bar()
     with loading(name):
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16 if on_gpu else torch.float32)
-    if not on_gpu:
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    if not torch.cuda.is_available():
         keep_freed_memory()
     return model
 

@@ -17,7 +17,7 @@ from rowcall.configs.schema import Config
 from rowcall.configs.training import GrpoConfig, TrainConfig
 from rowcall.models.checkpoint import adapter_files, read_manifest
 from rowcall.models.memory import release_memory
-from rowcall.models.pretrained import load_model
+from rowcall.models.pretrained import load_model, runs_in_bfloat16
 from rowcall.rollout.store import run_folder
 from rowcall.train.divergence import divergence
 from rowcall.train.folder import StageFolder
@@ -37,6 +37,7 @@ class Stage(TrainerCallback):
         if config.wandb:
             os.environ.update(WANDB_PROJECT=config.wandb, WANDB_DIR=str(folder.path))
         return trainer_arguments(folder.path, folder.settings, config.seed) | {
+            "bf16": runs_in_bfloat16(config.model.name),
             "report_to": "wandb" if config.wandb else "none",
             "run_name": f"{config.out.name}-{folder.name}",
             "ddp_timeout": config.hardware.collective_seconds,

@@ -23,6 +23,7 @@ class KvCache:
     def __init__(self, layers: int, heads: int, head_size: int, like: Tensor, budget_bytes: int) -> None:
         # Running sequences fill the first slots, so one batched attention reads them without gathering.
         self.slots = like.new_zeros(layers, 2, 0, heads, 0, head_size)
+        self._memory = self.slots.flatten()
         tokens = budget_bytes // (layers * 2 * heads * head_size * like.element_size())
         self._slot_tokens = tokens * 2 // 3
         self._max_blocks = tokens // 3 // BLOCK
@@ -38,10 +39,14 @@ class KvCache:
         # Each change of shape copies the cache, so shortening the slots has to pay well.
         if sequences > new_slots or (longest <= length and new_slots < 1.5 * slots):
             return False
-        reshaped = self.slots.new_zeros(layers, 2, new_slots, heads, new_length, head_size)
         running, length = sequences - 1, min(length, new_length)
-        reshaped[:, :, :running, :, :length] = self.slots[:, :, :running, :, :length]
-        self.slots = reshaped
+        kept = self.slots[:, :, :running, :, :length].clone()
+        shape = torch.Size((layers, 2, new_slots, heads, new_length, head_size))
+        if shape.numel() > len(self._memory):
+            tokens = max(self._slot_tokens, new_length)
+            self._memory = kept.new_zeros(layers * 2 * heads * head_size * tokens)
+        self.slots = self._memory[: shape.numel()].view(shape)  # what is left over from earlier shapes is masked
+        self.slots[:, :, :running, :, :length] = kept
         return True
 
     def move(self, source: int, target: int, length: int) -> None:

@@ -23,8 +23,13 @@ class Request:
     logprobs: list[float] = field(default_factory=list)
     cached_tokens: int = 0
     done: Future[None] = field(default_factory=Future)
+    twins: list["Request"] = field(default_factory=list)
+    """Requests that have had the same ids so far. They share this one's slot until they sample something else."""
     _draws: list[float] = field(default_factory=list)
     _text: str = ""
+
+    def is_twin_of(self, other: "Request") -> bool:
+        return self.ids == other.ids and (self.adapter, self.sampling) == (other.adapter, other.sampling)
 
     def text(self) -> str:
         self._text += as_text(self.ids[len(self._text) :])
@@ -33,6 +38,10 @@ class Request:
     @property
     def ended(self) -> bool:
         return bool(self.logprobs) and (self.ids[-1] in self.stop_ids or len(self.ids) >= self.max_length)
+
+    @property
+    def is_over(self) -> bool:
+        return self.ended or self.done.cancelled()
 
     def draws(self, count: int) -> list[float]:
         """For its next tokens. Each place in the reply keeps its draw, however often it is guessed at."""

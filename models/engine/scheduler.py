@@ -41,6 +41,7 @@ class Scheduler:
             self._sample(self._forward.next_logits(decodes, prefills), guesses)
             for slot, request in enumerate(self._running[len(decodes) :], start=len(decodes)):
                 self._cache.keep(slot, request.computed_blocks())
+            self._part_twins()
             self._retire()
 
     def _decode(self, request: Request) -> Span:
@@ -53,8 +54,14 @@ class Scheduler:
         being_computed: set[int] = set()
         longest = max((request.max_length for request in self._running), default=0)
         for request in list(self._waiting):
+            admitted = self._running[len(self._running) - len(prefills) :]
+            if twin := next(filter(request.is_twin_of, admitted), None):
+                self._waiting.remove(request)
+                twin.twins.append(request)
+                request.cached_tokens = request.cached_tokens if request.logprobs else len(request.ids) - 1
+                continue
             if sum(len(span.ids) for span in prefills) >= PREFILL_TOKENS:
-                break
+                continue
             keys = request.computed_blocks()
             known = self._cache.known_blocks(keys)
             if known < len(keys) and keys[known] in being_computed:
@@ -63,11 +70,11 @@ class Scheduler:
             if not self._cache.make_room(slot + 1, longest):
                 break
             being_computed.update(keys[known:])
-            request.cached_tokens = known * BLOCK
+            request.cached_tokens = request.cached_tokens if request.logprobs else known * BLOCK
             self._cache.restore(slot, keys[:known])
             self._waiting.remove(request)
             self._running.append(request)
-            prefills.append(Span(request.ids[request.cached_tokens :], request.cached_tokens, request.adapter))
+            prefills.append(Span(request.ids[known * BLOCK :], known * BLOCK, request.adapter))
         return prefills
 
     def _sample(self, logits: Tensor, guesses: Sequence[Sequence[int]]) -> None:
@@ -75,14 +82,31 @@ class Scheduler:
         for request, own, rows in zip(self._running, guesses, logits.split([len(g) + 1 for g in guesses]), strict=True):
             by_sampling[request.sampling].append((request, own, rows))
         for sampling, entries in by_sampling.items():
-            draws = [draw for request, _, rows in entries for draw in request.draws(len(rows))]
-            sampled = zip(*sample(torch.cat([rows for *_, rows in entries]), sampling, draws), strict=True)
-            for request, own, rows in entries:
-                request.take(own, list(islice(sampled, len(rows))))
+            draws = [
+                draw
+                for request, _, rows in entries
+                for draw in zip(*(own.draws(len(rows)) for own in (request, *request.twins)), strict=True)
+            ]
+            sampled = iter(sample(torch.cat([rows for *_, rows in entries]), sampling, draws))
+            for request, guessed, rows in entries:
+                by_request = zip(*islice(sampled, len(rows)), strict=True)
+                for own, tokens in zip((request, *request.twins), by_request, strict=False):
+                    own.take(guessed, tokens)
+
+    def _part_twins(self) -> None:
+        """One that has gone its own way queues again, and finds its prefix in the cache."""
+        for slot, request in enumerate(self._running):
+            for twin in [twin for twin in request.twins if request.is_over or twin.is_over or twin.ids != request.ids]:
+                request.twins.remove(twin)
+                self._cache.keep(slot, twin.computed_blocks())
+                if twin.is_over:
+                    _finish(twin)
+                else:
+                    self._waiting.insert(0, twin)
 
     def _retire(self) -> None:
         for slot, request in reversed(list(enumerate(self._running))):
-            if not (request.ended or request.done.cancelled()):
+            if not request.is_over:
                 continue
             self._cache.keep(slot, request.computed_blocks())
             self._drafts.remember(request.ids, len(request.logprobs))
@@ -90,5 +114,9 @@ class Scheduler:
             if last is not request:
                 self._cache.move(len(self._running), slot, len(last.ids) - 1)
                 self._running[slot] = last
-            with suppress(InvalidStateError):  # the client hung up
-                request.done.set_result(None)
+            _finish(request)
+
+
+def _finish(request: Request) -> None:
+    with suppress(InvalidStateError):  # the client hung up
+        request.done.set_result(None)
