@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from rowcall.configs.errors import InputError, describe
-from rowcall.configs.schema import Config
+from rowcall.configs.saved import SavedConfig
 from rowcall.models.durable import flush_folder, write_text
 
 MANIFEST = "rowcall.json"
@@ -20,7 +20,7 @@ class Manifest(BaseModel):
     step: int
     played: tuple[str, ...] = ("planner", "finder", "filler")
     """The roles that its training tasks have. `config.roles` says which of them it was trained for."""
-    config: Config
+    config: SavedConfig
 
     def write(self, folder: Path) -> None:
         flush_folder(folder)

@@ -17,6 +17,7 @@ from rowcall.models.export.package import AGENTS, SKILLS, Agents
 from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rewards.write_log import Write, identity
 from rowcall.rollout.agents.dispatcher import Dispatcher, Policies
+from rowcall.rollout.agents.grounding import Grounding
 from rowcall.rollout.agents.retrieval import RetrievalTools, open_retrieval
 from rowcall.rollout.agents.roles import traits_of
 from rowcall.rollout.data.dataset import open_corpus
@@ -29,7 +30,9 @@ from rowcall.rollout.store.jsonl import read_json
 class Cell:
     value: str
     source: str
-    """The page on which the sub-agent saw the value. Empty if it saw it on none."""
+    """The page that states the value for this row. Empty if none that the sub-agent read does."""
+    derived_from: str = ""
+    """Without a source, the page about the row from which the value may have been worked out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +45,9 @@ class Subagents:
         which rows to look for."""
         rows: dict[object, dict[str, Cell]] = {}
         strategy = "list" if Trait.SCHEMA in traits_of(self._retrieval.limits) else ""
-        for write in await self._send(Role.FINDER, question, key, (), Assignment(task=task, strategy=strategy)):
-            rows.setdefault(identity(write.row), {})[write.column] = Cell(write.value, write.source)
-        return list(rows.values())
+        for write, cell in await self._send(Role.FINDER, question, key, (), Assignment(task=task, strategy=strategy)):
+            rows.setdefault(identity(write.row), {})[write.column] = cell
+        return [row for row in rows.values() if all(column in row for column in key)]
 
     async def fill_row(self, question: str, row: Mapping[str, str], columns: Sequence[str]) -> dict[str, Cell]:
         """Fill some columns of one row of the table that a question asks for. `row` gives its key, as column: value.
@@ -53,11 +56,12 @@ class Subagents:
             raise InputError("name at least one column to fill")
         assignment = Assignment(row=tuple(row.values()), columns=tuple(columns))
         writes = await self._send(Role.FILLER, question, list(row), columns, assignment)
-        return {write.column: Cell(write.value, write.source) for write in writes}
+        return {write.column: cell for write, cell in writes}
 
     async def _send(
         self, role: Role, question: str, key: Sequence[str], columns: Sequence[str], assignment: Assignment
-    ) -> list[Write]:
+    ) -> list[tuple[Write, Cell]]:
+        """Guesses are left out."""
         names = (*key, *columns)
         if isinstance(key, str) or isinstance(columns, str) or not key or len(set(map(normalise, names))) < len(names):
             raise InputError("the key and the columns are lists of names that all differ, and the key is not empty")
@@ -65,7 +69,13 @@ class Subagents:
         caller = Episode("", 0, [Agent(0, Role.PLANNER, question)], tuple(key), names, known)
         dispatcher = Dispatcher(caller, Policies(self._policy, self._policy), self._retrieval, seed=getrandbits(60))
         await dispatcher.send(dispatcher.new_subagent(role, assignment))
-        return [write for write in dispatcher.table.standing() if write.agent]
+        caller.writes = dispatcher.table.writes
+        grounding = Grounding(caller)
+        return [
+            (write, Cell(write.value, basis.page) if basis.quoted else Cell(write.value, "", basis.page))
+            for write in dispatcher.table.standing()
+            if write.agent and (basis := grounding.of_write(write))
+        ]
 
 
 @asynccontextmanager

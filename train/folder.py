@@ -9,7 +9,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.configs.training import TrainConfig
-from rowcall.models.checkpoint import Manifest, adapter_files, find_checkpoint, read_manifest, step_checkpoints
+from rowcall.models.checkpoint import adapter_files, find_checkpoint, read_manifest, step_checkpoints
 from rowcall.models.durable import remove_folder, write_text
 from rowcall.rollout.agents.roles import roles_of
 from rowcall.rollout.data.dataset import Dataset
@@ -17,6 +17,7 @@ from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.train.divergence import Metrics, recent
+from rowcall.train.manifest import manifest_of
 from rowcall.train.validation import validation_returns
 
 KEPT_CHECKPOINTS = 2
@@ -77,8 +78,7 @@ class StageFolder:
 
     def seal(self, step: int) -> None:
         """Mark a checkpoint as whole, and only then delete older ones."""
-        manifest = Manifest(stage=self.name, step=step, played=tuple(self._played), config=self.config)
-        manifest.write(self.checkpoint(step))
+        manifest_of(self.config, self.name, step, self._played).write(self.checkpoint(step))
         for old in set(step_checkpoints(self.path)[:-KEPT_CHECKPOINTS]) - {self.best()}:
             remove_folder(old)
 

@@ -3,11 +3,13 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints
 
 from rowcall.models.calls import ToolSchema
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_ONE_AS_A_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
+Names = Annotated[list[Text], _ONE_AS_A_LIST]
 Cells = dict[str, str | None]
 Row = Text | list[Text]
 Strategy = Literal["list", "part", "constraints", "similar", "gaps"]
@@ -42,8 +44,8 @@ class Tool(BaseModel):
 class CreateTable(Tool):
     """Start the table. The key is the columns that name a row."""
 
-    key: list[Text] = Field(min_length=1)
-    columns: list[Text]
+    key: Names = Field(min_length=1)
+    columns: Names
 
 
 class FindRows(Tool):
@@ -55,8 +57,10 @@ class FindRows(Tool):
 class FillCells(Tool):
     """Send a filler to each row with pending cells."""
 
-    columns: list[Text] = []
-    rows: list[Row] = Field(default=[], description="Keys of the rows. By default, all rows.")
+    columns: Names = []
+    rows: Annotated[list[Row], _ONE_AS_A_LIST] = Field(
+        default=[], description="Keys of the rows. By default, all rows."
+    )
     hint: str = Field(default="", description="Advice for the fillers.")
 
 
@@ -82,7 +86,9 @@ class Visit(Tool):
 class AddRows(Tool):
     """Add rows by their key."""
 
-    rows: list[Text | Cells] = Field(min_length=1, description="Each a key, or an object of column: value.")
+    rows: Annotated[list[Text | Cells], _ONE_AS_A_LIST] = Field(
+        min_length=1, description="Each a key, or an object of column: value."
+    )
 
 
 class WriteCells(Tool):
@@ -100,8 +106,8 @@ class Answer(Tool):
 class CreateTableWithConstraints(CreateTable):
     """Start the table. The key is the columns that name a row."""
 
-    columns: list[Text] = []
-    constraints: list[Text] = Field(default=[], description="Conditions that a row must meet, each in a few words.")
+    columns: Names = []
+    constraints: Names = Field(default=[], description="Conditions that a row must meet, each in a few words.")
 
 
 class FindRowsBy(FindRows):
@@ -137,7 +143,7 @@ class UpdateCell(Tool):
 class RejectRows(Tool):
     """Drop rows that do not belong."""
 
-    rows: list[Row] = Field(min_length=1)
+    rows: Annotated[list[Row], _ONE_AS_A_LIST] = Field(min_length=1)
     reason: Text
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from rowcall.rewards.scorer.answers import answer_in
 from rowcall.rewards.scorer.cells import supports
 from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.agents.grounding import Basis, Grounding
 from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.episode import Episode
 
@@ -27,9 +28,11 @@ _XLSX_CELL_CHARS = 32767
 class Cell:
     value: str | None
     source: str = ""
-    """The page on which the value was seen. Empty if it was seen on none."""
+    """The page that states the value for this row. Empty if none that its writer read does."""
     rivals: list["Cell"] = field(default_factory=list)
-    """Other values that agents wrote for it."""
+    """Other values that agents wrote for it, guesses among them."""
+    derived_from: str = ""
+    """Without a source, the page about the row from which the value may have been worked out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,23 +45,34 @@ class Answer:
 
 
 def answer_of(episode: Episode) -> Answer:
-    log, table, lead = episode.log(), episode.table(), episode.agents[0]
-    passages = list(evidence(episode.turns())) if not log.columns else []
+    log, table, lead, grounding = episode.log(), episode.table(), episode.agents[0], Grounding(episode)
 
     def logged(row: tuple[str, ...], column: str) -> Cell:
-        write, rivals = log.behind(row, column), [Cell(rival.value, rival.source) for rival in log.rivals(row, column)]
-        return Cell(write.value, write.source, rivals) if write else Cell(None)
+        if (write := log.behind(row, column)) is None:
+            return Cell(None)
+        rivals = [Cell(rival.value, _stated_on(grounding.of_write(rival))) for rival in log.rivals(row, column)]
+        return _finding(write.value, grounding.of_write(write), rivals)
 
-    def typed(value: str | None) -> Cell:
-        return Cell(value, next((page for page, text in passages if value and supports(text, value)), ""))
-
-    said = "" if table.rows and not log.columns else answer_in(episode.answer)
+    said, columns = "" if table.rows and not log.columns else answer_in(episode.answer), list(table.columns)
     if log.columns:
-        rows = [{column: logged(row, column) for column in table.columns} for row in log.rows()]
+        rows = [{column: logged(row, column) for column in columns} for row in log.rows()]
+    elif table.rows:
+        rows = [dict(zip(columns, map(_finding, row, grounding.of_typed(row)), strict=True)) for row in table.rows]
     else:
-        table = table if table.rows else Table(("Answer",), ((said or None,),))
-        rows = [dict(zip(table.columns, map(typed, row), strict=True)) for row in table.rows]
-    return Answer(lead.prompt, said, list(table.columns), rows, str(lead.stop))
+        source = next((page for page, text in evidence(episode.turns()) if said and supports(text, said)), "")
+        columns, rows = ["Answer"], [{"Answer": Cell(said or None, source)}]
+    return Answer(lead.prompt, said, columns, rows, str(lead.stop))
+
+
+def _finding(value: str | None, basis: Basis | None, rivals: Sequence[Cell] = ()) -> Cell:
+    """A guess leaves its cell empty, and is kept among the rivals."""
+    if basis is None:
+        return Cell(None, rivals=[Cell(value), *rivals] if value else [])
+    return Cell(value, _stated_on(basis), list(rivals), "" if basis.quoted else basis.page)
+
+
+def _stated_on(basis: Basis | None) -> str:
+    return basis.page if basis and basis.quoted else ""
 
 
 def writer_for(path: Path) -> Callable[[Answer], None]:
@@ -81,9 +95,9 @@ def _grid(answer: Answer) -> Iterator[list[str]]:
 
 
 def _sources(cell: Cell) -> str:
-    return "; ".join(
-        filter(None, [cell.source, *(f"{rival.source or 'no page'} says {rival.value}" for rival in cell.rivals)])
-    )
+    unstated = f"not stated, but inferred from {cell.derived_from}" if cell.derived_from else "no page says this"
+    own = [cell.source or unstated] if cell.value else []
+    return "; ".join([*own, *(f"{rival.source or 'no page'} says {rival.value}" for rival in cell.rivals)])
 
 
 def _csv(answer: Answer) -> bytes:

@@ -125,5 +125,8 @@ def test_an_mcp_client_gets_cells_with_their_sources_from_a_server_without_torch
     tools, filled, refused = asyncio.run(call())
     assert [tool.name for tool in tools] == ["find_rows", "fill_row"]
     colours = [result.structured_content.get("Colour") for result in filled]
-    assert any(cell == {"value": row[1], "source": row[0]} for cell, row in zip(colours, task.gold.rows, strict=True))
+    assert any(
+        cell == {"value": row[1], "source": row[0], "derived_from": ""}
+        for cell, row in zip(colours, task.gold.rows, strict=True)
+    )
     assert refused.is_error and "the key is not empty" in refused.content[0].text

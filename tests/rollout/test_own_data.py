@@ -199,7 +199,7 @@ def test_an_interrupted_run_goes_on_without_taking_a_turn_twice(towns, configure
     async def connect(*_):
         return Policies(player, player)
 
-    monkeypatch.setattr(asking, "connect_team", connect)
+    monkeypatch.setattr(asking, "connect_policies", connect)
     (player := Flaky(task)).fails_at = 11
     with pytest.raises(OutageError):
         asking.ask(task.question, config, towns.folder, id, id)
