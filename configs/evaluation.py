@@ -1,6 +1,6 @@
 """Playing tasks without training on them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import (
     Field,
@@ -8,7 +8,8 @@ from pydantic import (
     PositiveInt,
 )
 
-from rowcall.configs.section import AbsolutePath, Section, Split
+from rowcall.configs.search import SearchConfig
+from rowcall.configs.section import AbsolutePath, Listed, Section, Split
 
 
 class RolloutConfig(Section):
@@ -46,3 +47,16 @@ class EvalConfig(Section):
     """A predictor from `rowcall gain fit`, which then decides between searching and stopping."""
     token_price: NonNegativeFloat = 0.005
     """λ: what 1,000 tokens cost, for the gate and for the utility that is reported."""
+
+
+class ValidationConfig(Section):
+    """How GRPO scores its start and its checkpoints."""
+
+    data: Annotated[tuple[AbsolutePath, ...], Listed] = ()
+    """Data sets whose validation tasks are played. Each counts equally. By default, the run's own."""
+    search: SearchConfig | None = None
+    """Another search service than training's."""
+    tasks: PositiveInt | None = None
+    """Use only this many of each. By default, `eval.tasks`."""
+    trials: PositiveInt | None = None
+    """Episodes for each task. By default, `eval.trials`."""

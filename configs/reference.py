@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from rowcall.configs.schema import Config
 from rowcall.configs.section import Section
@@ -40,7 +41,7 @@ def _is_section(kind: Any) -> bool:
 
 
 def _default(field: FieldInfo) -> str:
-    return "required" if field.is_required() else f"`{json.dumps(field.default).strip(chr(34))}`"
+    return "required" if field.is_required() else f"`{json.dumps(to_jsonable_python(field.default)).strip(chr(34))}`"
 
 
 def _choices(field: FieldInfo) -> str:

@@ -11,12 +11,13 @@ from pydantic import (
 )
 
 from rowcall.configs.agents import AgentsConfig, SkillsConfig
-from rowcall.configs.evaluation import EvalConfig, GainConfig, RolloutConfig
+from rowcall.configs.evaluation import EvalConfig, GainConfig, RolloutConfig, ValidationConfig
 from rowcall.configs.hardware import HardwareConfig
 from rowcall.configs.model import JudgeConfig, ModelConfig, Sampling
+from rowcall.configs.rewards import ITEM_F1, Reward, Rewards, weighted
 from rowcall.configs.search import SearchConfig
 from rowcall.configs.section import AbsolutePath, Listed, Roles, Section
-from rowcall.configs.training import GrpoConfig, LoraConfig, SftConfig
+from rowcall.configs.training import GrpoConfig, LoraConfig, MixedData, SftConfig
 
 StageName = Literal["sft", "grpo", "eval", "export"]
 
@@ -24,6 +25,8 @@ StageName = Literal["sft", "grpo", "eval", "export"]
 class Config(Section):
     data: AbsolutePath
     """A data set folder, as `rowcall data import` writes it."""
+    mix: Annotated[tuple[MixedData, ...], weighted("data")] = ()
+    """More data sets to train on, each with a weight. `data` has a weight of 1 unless it is listed too."""
     out: AbsolutePath
     """The run folder. Each stage writes a folder of its own there."""
     model: ModelConfig
@@ -36,6 +39,8 @@ class Config(Section):
     """Plays the episodes that SFT learns from."""
     judge: JudgeConfig | None = None
     """Decides what rules cannot, in rewards and in evaluation."""
+    rewards: Rewards = (Reward(function=ITEM_F1),)
+    """What GRPO maximises: `item_f1` and your own functions, each with a weight."""
     seed: NonNegativeInt = 0
     """Seeds the task order, the sampling and a new adapter."""
     concurrency: PositiveInt = 64
@@ -53,6 +58,7 @@ class Config(Section):
     rollout: RolloutConfig = RolloutConfig()
     sft: SftConfig = SftConfig()
     grpo: GrpoConfig = GrpoConfig()
+    validation: ValidationConfig = ValidationConfig()
     gain: GainConfig = GainConfig()
     eval: EvalConfig = EvalConfig()
 

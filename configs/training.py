@@ -1,6 +1,6 @@
 """LoRA, SFT and GRPO."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -8,9 +8,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
-from rowcall.configs.section import AbsolutePath, Section
+from rowcall.configs.code import code_or_one_of
+from rowcall.configs.section import AbsolutePath, Listed, Section
 
 
 class LoraConfig(Section):
@@ -18,6 +20,8 @@ class LoraConfig(Section):
     """Rank of a new adapter. One that is loaded keeps its own."""
     alpha: PositiveInt = 32
     """A new adapter's output is scaled by alpha / rank."""
+    target_modules: Annotated[tuple[str, ...], Listed] = ()
+    """The linear layers that a new adapter changes, as in `q_proj,v_proj`. By default, all but the LM head."""
 
 
 class TrainConfig(Section):
@@ -30,6 +34,8 @@ class TrainConfig(Section):
     """Recompute activations to save memory."""
     save_steps: PositiveInt = 50
     """Steps between checkpoints."""
+    keep_checkpoints: PositiveInt = 2
+    """How many of the latest checkpoints are kept, besides the best."""
     ranks: PositiveInt = 1
     """Training processes that `launch` starts, one for each GPU."""
     sharding: Literal["none", "fsdp2", "zero3"] = "none"
@@ -41,6 +47,8 @@ class SftConfig(TrainConfig):
     """Peak rate, with a short warm-up and a linear decay."""
     episodes: AbsolutePath | None = None
     """Stored episodes to learn from. Without them `teacher` plays, or else the demonstrator."""
+    conversations: AbsolutePath | None = None
+    """A JSONL file of `messages` and `tools` in OpenAI's format, to learn from in place of episodes."""
     tasks: PositiveInt | None = None
     """Use only this many training tasks."""
     teacher_trials: PositiveInt = 4
@@ -66,29 +74,66 @@ class GrpoConfig(TrainConfig):
     """Stop early, with a checkpoint, after this long."""
     sampled_tokens: PositiveInt | None = None
     """Stop early, with a checkpoint, once the steps' episodes and forks have sampled this many tokens."""
-    keep_best: bool = False
-    """Evaluate each checkpoint on the validation tasks, and end with the best and not the last."""
-    groups_per_step: PositiveInt = 8
-    """Tasks in one optimizer step."""
+    keep_best: bool = True
+    """Where there are validation tasks, score the start and each checkpoint on them, and end with the best."""
+    groups_per_step: NonNegativeInt = 8
+    """Tasks in one optimizer step that are played whole, `group_size` times each."""
     group_size: int = Field(default=8, ge=2)
-    """Episodes for each task."""
+    """Episodes for each such task, and samples in each dispatch group."""
+    dispatch_groups: NonNegativeInt = 0
+    """Groups in one step that play a single agent's job again, in an episode that is otherwise kept."""
+    dispatch_tasks: PositiveInt = 4
+    """Further tasks that a step plays once, to draw those agents from."""
+    skip_ties: bool = True
+    """Play a task less often while its groups keep tying, and weigh it more when it is played."""
     max_staleness: NonNegativeInt = 2
     """How many steps rollouts may run ahead of the trainer. 0 is on-policy."""
     temperature: PositiveFloat = 1.0
     """Training samples from the whole vocabulary, with no top-p or top-k."""
-    max_grad_norm: PositiveFloat = 1e-4
-    """Nearly every gradient is cut to this length, so one rare, costly slip does not outweigh many steps."""
+    loss: Annotated[str, code_or_one_of("ppo", "gspo")] = "ppo"
+    """`ppo` clips each token's importance ratio, and `gspo` each conversation's. Or your own, as `file.py:name`."""
+    advantage: Annotated[str, code_or_one_of("rloo", "standardised")] = "rloo"
+    """`rloo` subtracts the others' mean, and `standardised` also divides by the deviation. Or your own function."""
+    clip_low: float = Field(default=0.2, ge=0, lt=1)
+    """The ratio is clipped below at 1 less this."""
+    clip_high: NonNegativeFloat = 0.28
+    """And above at 1 plus this."""
+    kl: NonNegativeFloat = 0.0
+    """β: what each nat of divergence from the starting policy costs an episode, in Item-F1."""
+    average: Literal["episodes", "tokens"] = "episodes"
+    """What a step's loss is averaged over. `tokens` is DAPO's, and makes steps with long episodes count for less."""
+    max_grad_norm: PositiveFloat = 1.0
+    """A guard against blow-ups. Where it cuts most steps, rare large losses count for less than they cost."""
+    grounded: bool = True
+    """A cell earns only if its writer had read about its row, so that guessing never pays."""
     token_price: NonNegativeFloat = 0.0
     """λ: what 1,000 tokens cost an episode, in Item-F1."""
     credit: Literal["cell", "shared"] = "cell"
-    """`cell` pays a sub-agent for what its writes added to Item-F1. `shared` pays every agent the episode's return."""
+    """`cell` gives a sub-agent the return less what it would be without it. `shared` gives all the whole return."""
     reuse: bool = True
-    """Sample a frozen partner's turn once for a group's episodes that put it in the same state."""
+    """Sample the turn of an agent that is not being trained once for all of a group that put it in that state."""
     fork_share: float = Field(default=0.0, ge=0, le=1)
-    """The share of search-or-stop turns that are forked, and paid by the search gain Δ(x)."""
+    """The share of search-or-stop turns that are forked, and trained on the search gain Δ(x)."""
     forks: int = Field(default=3, ge=2)
     """Pairs of a THINK and a SEARCH fork for each such turn."""
     collapse: float = Field(default=0.4, ge=0, lt=1)
     """Stop when Item-F1 over ten steps falls below this share of its best. 0 never stops."""
     max_logprob_gap: PositiveFloat = 0.3
     """Stop when the trainer's and the engine's log-probs differ by this much over ten steps."""
+
+    @model_validator(mode="after")
+    def _has_groups(self) -> Self:
+        if not (self.groups_per_step or self.dispatch_groups):
+            raise ValueError("groups_per_step and dispatch_groups are both 0, so a step would have nothing in it")
+        return self
+
+    @property
+    def tasks_per_step(self) -> int:
+        return self.groups_per_step + (self.dispatch_tasks if self.dispatch_groups else 0)
+
+
+class MixedData(Section):
+    data: AbsolutePath
+    """A data set folder, which is searched for its own tasks."""
+    weight: PositiveFloat = 1.0
+    """Its share of the training tasks is in proportion to this."""

@@ -84,7 +84,14 @@ def tiny_settings(towns, qwen, engine):
         "agents": {"system": "lean", "hits": 1, "planner_turns": 4, "subagent_turns": 3, "subagents": 6},
         "lora": {"rank": 4, "alpha": 12},
         "sft": {"tasks": 6, "episodes_per_step": 1, "learning_rate": 1e-3, "save_steps": 2},
-        "grpo": {"steps": 3, "groups_per_step": 2, "group_size": 3, "learning_rate": 1e-3, "token_price": 0.1},
+        "grpo": {
+            "steps": 3,
+            "groups_per_step": 2,
+            "group_size": 3,
+            "learning_rate": 1e-3,
+            "token_price": 0.1,
+            "keep_best": False,
+        },
     }
 
 

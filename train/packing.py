@@ -1,6 +1,6 @@
 """Prefix-tree packing for both trainers: a prefix that samples share is forwarded once.
 
-This file, `grpo.py` and the benchmarks' `stock.py` hold every use of TRL's private parts.
+This file, `rl/trainer.py` and the benchmarks' `stock.py` hold every use of TRL's private parts.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import AttentionMaskInterface
-from trl.trainer.async_grpo_trainer import DataCollatorForRollout, TreeRow, save_lora_adapter
+from trl.trainer.async_grpo_trainer import DataCollatorForRollout, TreeRow, save_lora_adapter, unpad_tree
 
 from rowcall.models.attention import attend_suffix
 from rowcall.train.samples import Sample, Step
@@ -48,7 +48,13 @@ def pack(samples: Sequence[Sample], budget: int, ranks: int = 1) -> list[TreeRow
 
 def collate(row: TreeRow) -> dict[str, Tensor]:
     batch: dict[str, Tensor] = DataCollatorForRollout(pad_token_id=0)([[row]])
-    return batch
+    return batch | {"weights": torch.tensor([sample["weight"] for sample in row.samples])}
+
+
+def forward_row(model: Any, row: dict[str, Tensor]) -> Any:
+    """A token that several samples share is forwarded once. `row["token_index"]` has its place for each of them."""
+    tree = {name: row[name] for name in ("input_ids", "position_ids", "shift_labels")} | unpad_tree(row)
+    return model(**tree, fused_lm_head=True, use_cache=False)
 
 
 class PackedSteps:
@@ -67,7 +73,8 @@ class PackedSteps:
         step, accelerator = inputs["step"], self.accelerator
         rows = pack(step.samples, self.pack_tokens, accelerator.num_processes)
         own_rows = rows[accelerator.process_index :: accelerator.num_processes]
-        denominator, loss = (torch.tensor(float(value), device=self.args.device) for value in (step.tokens, 0))
+        size = step.denominator or step.tokens
+        denominator, loss = (torch.tensor(float(value), device=self.args.device) for value in (size, 0))
         for number, row in enumerate(own_rows, start=1):
             last = number == len(own_rows)
             accelerator.gradient_state._set_sync_gradients(last)
@@ -95,7 +102,7 @@ def _idle(samples: Sequence[Sample]) -> Sample:
     """It adds no gradient. It is the start of a real sample, so it does not distort the log-prob gap either."""
     sample = min(samples, key=lambda sample: sample.trained.argmax() or len(sample.ids))
     end = sample.trained.argmax() + 1
-    return Sample(sample.ids[:end], sample.trained[:end], sample.logprobs[:end], advantage=0.0)
+    return Sample(sample.ids[:end], sample.trained[:end], sample.logprobs[:end], advantage=0.0, weight=0.0)
 
 
 def fill_rows(samples: Sequence[Sample], budget: int) -> list[TreeRow]:
@@ -114,6 +121,7 @@ def _entry(sample: Sample) -> dict[str, Any]:
         "completion_mask": sample.trained,
         "old_log_probs": sample.logprobs,
         "advantage": sample.advantage,
+        "weight": sample.weight,
         "group_id": 0,
         "metrics": {},
         # Sampling is never truncated, so there are no candidate sets to replay.

@@ -20,6 +20,8 @@ class Sample:
     """The sampler's, where there was one."""
     advantage: float = 1.0
     sampler: str = ""
+    weight: float = 1.0
+    """How many episodes' worth it stands for. The advantage includes this already."""
 
 
 @dataclass(slots=True)
@@ -28,8 +30,10 @@ class Step:
 
     samples: list[Sample]
     tokens: int
-    """The loss's denominator. It includes tokens that were not forwarded because they have no advantage."""
+    """Those trained on, and those that were not forwarded because they have no advantage."""
     metrics: dict[str, float] = field(default_factory=dict)
+    denominator: float | None = None
+    """What the loss is divided by, if not the tokens."""
 
 
 def trained_agents(episode: Episode, roles: Roles) -> list[Agent]:

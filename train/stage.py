@@ -1,18 +1,18 @@
 """What SFT and GRPO share around the loss: the adapter, logging, checkpoints, and stopping safely."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from torch.nn import Linear
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
-from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError
+from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError, suggest
 from rowcall.configs.schema import Config
 from rowcall.configs.training import GrpoConfig, TrainConfig
 from rowcall.models.checkpoint import adapter_files, read_manifest
@@ -22,15 +22,25 @@ from rowcall.rollout.store import run_folder
 from rowcall.train.divergence import divergence
 from rowcall.train.folder import StageFolder
 from rowcall.train.ranks import Ranks, sharding_arguments
+from rowcall.train.validation import Result
 
 _SHOWN = ("loss", "item_f1")
 
 
+class Validator(Protocol):
+    """Scores checkpoints while training goes on."""
+
+    def validate(self, checkpoint: Path) -> None: ...
+
+    def validated(self, told_to_stop: Callable[[], bool] | None = None) -> list[Result]: ...
+
+
 class Stage(TrainerCallback):
     def __init__(self, folder: StageFolder, ranks: Ranks, checkpoint: Path | None) -> None:
-        self.folder, self.ranks, self._checkpoint = folder, ranks, checkpoint
+        self.folder, self.ranks, self.checkpoint = folder, ranks, checkpoint
         self.first_step = self._saved_step = read_manifest(checkpoint).step if checkpoint else 0
-        self.validate: Callable[[Path], None] | None = None
+        self.validator: Validator | None = None
+        """Only the first rank has one."""
 
     def arguments(self) -> dict[str, Any]:
         config, folder = self.folder.config, self.folder
@@ -44,13 +54,16 @@ class Stage(TrainerCallback):
         }
 
     def train(self, trainer: Any) -> None:
-        trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(self)
-        hidden, steps = not self.ranks.is_main, trainer.args.max_steps
-        self._progress = tqdm(total=steps, initial=self.first_step, desc=self.folder.name, unit="step", disable=hidden)
+        """Without a trainer, only the validation that was cut off is done."""
+        if self.ranks.is_main:
+            self._metrics = self.folder.metrics(self.first_step)
+        for checkpoint in self.folder.unvalidated() if self.validator else ():
+            self._validate(checkpoint)
         try:
-            with self.ranks.listening(), self._progress:
-                self._train_or_save(trainer)
+            with self.ranks.listening():
+                if trainer:
+                    self._train_or_save(trainer)
+                self.ranks.from_main(self._await_validation)
         finally:
             if self.ranks.is_main:
                 self.folder.discard_partial()
@@ -65,8 +78,6 @@ class Stage(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         state.save_steps = args.save_steps  # a resumed trainer would keep the checkpoint's
-        if self.ranks.is_main:
-            self._metrics = self.folder.metrics(self.first_step)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if "loss" in logs:
@@ -76,16 +87,20 @@ class Stage(TrainerCallback):
         self.ranks.wait()
         self.ranks.from_main(lambda: self.folder.seal(state.global_step))
         self._saved_step = state.global_step
-        self._validate()
+        self._validate(self.folder.checkpoint(state.global_step))
 
     def _train_or_save(self, trainer: Any) -> None:
+        trainer.remove_callback(PrinterCallback)
+        trainer.add_callback(self)
+        hidden, steps = not self.ranks.is_main, trainer.args.max_steps
+        self._progress = tqdm(total=steps, initial=self.first_step, desc=self.folder.name, unit="step", disable=hidden)
         try:
-            self._validate()
-            trainer.train(resume_from_checkpoint=str(self._checkpoint) if self._checkpoint else None)
+            with self._progress:
+                trainer.train(resume_from_checkpoint=str(self.checkpoint) if self.checkpoint else None)
         except (ToldToStopError, OutageError, InputError) as error:
             # These reach every rank between two steps, where the weights and the optimizer can be saved.
             if (step := trainer.state.global_step) > self._saved_step:
-                self.validate = None
+                self.validator = None
                 trainer._save_checkpoint(trainer.model_wrapped, None)
                 self.on_save(trainer.args, trainer.state, trainer.control)
             if step:
@@ -98,13 +113,28 @@ class Stage(TrainerCallback):
             kept = f"The best checkpoint is {best}." if best else "There is no checkpoint yet."
             raise StoppedError(f"{self.folder.name} stopped at step {metrics['step']}: {cause}. {kept}")
         self._metrics.add(metrics)
+        self._report(self.validator.validated() if self.validator else [])
         self._progress.set_postfix({name: metrics[name] for name in _SHOWN if name in metrics}, refresh=False)
         self._progress.update()
 
-    def _validate(self) -> None:
-        """A checkpoint is whole before it is validated, so a resumed stage finishes what was cut off."""
-        if self.validate and self._saved_step:
-            self.ranks.from_main(partial(self.validate, self.folder.checkpoint(self._saved_step)))
+    def _validate(self, checkpoint: Path) -> None:
+        if self.validator:
+            self.validator.validate(checkpoint)
+
+    def _await_validation(self) -> None:
+        while self.validator and (results := self.validator.validated(lambda: self.ranks.told_to_stop)):
+            self._report(results)
+
+    def _report(self, results: Sequence[Result]) -> None:
+        for result in results:
+            step = self.folder.add_validation(result)
+            self._metrics = self.folder.metrics()
+            if self.folder.config.wandb:
+                import wandb
+
+                if wandb.run:  # results come late, so they bring their own step
+                    wandb.define_metric("validation/*", step_metric="validation/step")
+                    wandb.log({f"validation/{name}": own for name, own in (result.metrics() | {"step": step}).items()})
 
 
 @contextmanager
@@ -128,14 +158,23 @@ def load_trainable(config: Config) -> Any:
     if model.adapter:
         adapter_files(model.adapter)
         return PeftModel.from_pretrained(load_model(model.name), model.adapter, is_trainable=True, torch_device="cpu")
-    new = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM")
-    return get_peft_model(load_model(model.name), new)
+    new = LoraConfig(
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        target_modules=list(lora.target_modules) or "all-linear",
+        task_type="CAUSAL_LM",
+    )
+    base = load_model(model.name)
+    linear = {name.rpartition(".")[2] for name, layer in base.base_model.named_modules() if isinstance(layer, Linear)}
+    if unknown := [name for name in lora.target_modules if name.rpartition(".")[2] not in linear]:
+        raise InputError(f"lora.target_modules: the model has no {unknown[0]}. {suggest(unknown[0], sorted(linear))}")
+    return get_peft_model(base, new)
 
 
 def trainer_arguments(folder: Path, settings: TrainConfig, seed: int) -> dict[str, Any]:
     arguments = sharding_arguments(settings)
     if isinstance(settings, GrpoConfig):
-        # Once it is cut, a large adapter's gradient is below Adam's usual epsilon in every weight.
+        # Advantages are small numbers, so a large adapter's gradient is below Adam's usual epsilon in every weight.
         arguments |= {"max_grad_norm": settings.max_grad_norm, "adam_epsilon": 1e-15}
     return arguments | {
         "output_dir": str(folder),

@@ -1,17 +1,26 @@
-"""Evaluating GRPO's checkpoints while it trains, to know which is best."""
+"""Scoring GRPO's start and its checkpoints on held-out tasks, to know which is best."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
 from rowcall.configs.schema import Config
 from rowcall.models.client import EngineClient
+from rowcall.models.durable import remove_folder
 from rowcall.models.engine.process import Engines
 from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.evaluate import play_or_resume
-from rowcall.rollout.evaluation.summary import task_means, task_utilities
+from rowcall.rollout.evaluation.summary import by_task, task_means
 from rowcall.rollout.store.journal import Journal
+from rowcall.rollout.store.jsonl import write_jsonl
+from rowcall.train.returns import Objective
+
+_RESULTS = "validation.jsonl"
+START = "start"
+"""The folder of the adapter before GRPO's first step."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,32 +28,62 @@ class Result:
     checkpoint: str
     item_f1: float
     net_return: float
-    """What GRPO trains for, and so what the best checkpoint is best at."""
+    """The rewards less the token price, which is what the best checkpoint is best at."""
+    by_data: dict[str, float] = field(default_factory=dict)
+    """Item-F1 on each data set, if there are several."""
+
+    def metrics(self) -> dict[str, float]:
+        values = {"item_f1": self.item_f1, "reward": self.net_return}
+        return values | {f"{name}/item_f1": value for name, value in self.by_data.items()}
 
 
-def validate(checkpoint: Path, served: Config) -> None:
-    if checkpoint.name in validation_returns(checkpoint.parent):
-        return
-    settings = served.eval.model_copy(update={"split": "validation", "gate": None})
-    config = served.with_adapter(checkpoint).model_copy(update={"eval": settings})
-    folder = checkpoint.parent / "validation" / checkpoint.name
-    episodes = play_or_resume(config, Dataset(config.data), folder, Engines(), checkpoint.name)
-    means = task_means(episodes, "item_f1"), task_utilities(episodes, config.grpo.token_price)
-    _journal(checkpoint.parent).add(Result(checkpoint.name, *(fmean(own.values()) for own in means)))
-    asyncio.run(_withdraw(checkpoint, config))
+def validation_sets(config: Config) -> list[Dataset]:
+    """Empty if validation is off, or names no data and the run's own has no such tasks."""
+    if not config.grpo.keep_best:
+        return []
+    named = [Dataset(folder) for folder in config.validation.data]
+    for dataset in named:
+        dataset.split("validation")
+    own = Dataset(config.data)
+    return named or [own] * any(task.split == "validation" for task in own.tasks.values())
 
 
-def validation_returns(stage: Path) -> dict[str, float]:
-    return {result.checkpoint: result.net_return for result in _journal(stage).records}
+def validate(checkpoint: Path, served: Config) -> Result:
+    own, sets, scores = served.validation, validation_sets(served), []
+    sizes = {"tasks": own.tasks or served.eval.tasks, "trials": own.trials or served.eval.trials}
+    settings = served.eval.model_copy(update=sizes | {"split": "validation", "gate": None})
+    changes = {"eval": settings, "search": own.search or served.search}
+    played = served.with_adapter(checkpoint).model_copy(update=changes)
+    names = [f"{number}-{dataset.folder.name}" if len(sets) > 1 else "" for number, dataset in enumerate(sets, 1)]
+    for name, dataset in zip(names, sets, strict=True):
+        config, folder = played.model_copy(update={"data": dataset.folder}), checkpoint.parent / "validation"
+        episodes = play_or_resume(config, dataset, folder / checkpoint.name / name, Engines(), checkpoint.name)
+        net_return = asyncio.run(_mean_return(episodes, dataset, Objective(served.rewards, served.grpo.token_price)))
+        scores.append((fmean(task_means(episodes, "item_f1").values()), net_return))
+    asyncio.run(_withdraw(checkpoint, played))
+    item_f1, returns = zip(*scores, strict=True)
+    by_data = {name: value for name, value in zip(names, item_f1, strict=True) if name}
+    return Result(checkpoint.name, fmean(item_f1), fmean(returns), by_data)
 
 
-def _journal(stage: Path) -> Journal[Result]:
-    return Journal(stage / "validation.jsonl", Result)
+def validation_journal(stage: Path) -> Journal[Result]:
+    return Journal(stage / _RESULTS, Result)
+
+
+def forget_validation(checkpoint: Path) -> None:
+    if results := validation_journal(checkpoint.parent).records:
+        write_jsonl(checkpoint.parent / _RESULTS, [own for own in results if own.checkpoint != checkpoint.name])
+        remove_folder(checkpoint.parent / "validation" / checkpoint.name)
+
+
+async def _mean_return(episodes: Sequence[Episode], dataset: Dataset, objective: Objective) -> float:
+    returns = {id(own): await objective.of(own, dataset.tasks[own.task_id]) for own in episodes if own.score}
+    return fmean(by_task(episodes, lambda episode: returns[id(episode)].total).values())
 
 
 async def _withdraw(checkpoint: Path, config: Config) -> None:
     async with EngineClient.for_model(config.model) as client:
         name = await client.serve_adapter(checkpoint)
         partner = config.partner and config.partner.url == config.model.url and config.partner.adapter
-        if not partner or name != await client.serve_adapter(partner):  # steps that all tied leave the two equal
+        if not partner or name != await client.serve_adapter(partner):  # the start is often the partner too
             await client.unload_adapter(name)

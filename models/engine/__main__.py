@@ -1,6 +1,5 @@
-"""`python -m rowcall.models.engine MODEL [PORT]`: print the URL, then serve on loopback until stdin closes."""
+"""`python -m rowcall.models.engine MODEL [PORT]`: print the URL, then serve on loopback."""
 
-import os
 import socket
 import sys
 from functools import partial
@@ -16,14 +15,7 @@ CPU_CACHE_BYTES = 1100 * 2**20
 GPU_CACHE_SHARE = 0.2  # of free memory: a trainer may be about to use the same card
 
 
-def _exit_with_parent() -> None:
-    """The pipe closes however the parent ends, even by SIGKILL."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
-
-
 def main(name: str, port: str = "0") -> None:
-    Thread(target=_exit_with_parent, daemon=True).start()
     # transformers would import these for features that serving never uses, which takes seconds.
     sys.modules.update(sklearn=None, scipy=None)  # type: ignore[call-overload]
     from rowcall.models.engine.server import Server

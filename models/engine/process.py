@@ -9,6 +9,7 @@ from functools import cache
 from rowcall.configs.errors import InputError, OutageError
 from rowcall.configs.model import ModelConfig
 from rowcall.models.chat import load_chat_format
+from rowcall.models.child import start_child
 
 
 @contextmanager
@@ -51,9 +52,8 @@ def _starting(model: str) -> Iterator[Callable[[], str]]:
             raise InputError(answer)
         return answer
 
-    command, pipe = [sys.executable, "-m", "rowcall.models.engine", model], subprocess.PIPE
-    # Its own session keeps Ctrl-C for the parent, which stops the engine last.
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
+    command = [sys.executable, "-m", "rowcall.models.engine", model]
+    with start_child(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield wait_for_url
         finally:

@@ -20,6 +20,9 @@ class Request:
     max_length: int
     stop_ids: frozenset[int]
     rng: Random
+    alternatives: int = 0
+    """How many of the likeliest tokens to report at each place."""
+    top_logprobs: list[dict[int, float]] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     cached_tokens: int = 0
     done: Future[None] = field(default_factory=Future)

@@ -14,7 +14,7 @@ from rowcall.models.engine.cache import BLOCK
 from rowcall.models.engine.drafts import Drafts
 from rowcall.models.engine.forward import Forward, Span
 from rowcall.models.engine.request import Request
-from rowcall.models.engine.sampler import sample
+from rowcall.models.engine.sampler import likeliest, sample
 
 PREFILL_TOKENS = 1024
 GUESSES_PER_PASS = 256
@@ -90,8 +90,11 @@ class Scheduler:
             sampled = iter(sample(torch.cat([rows for *_, rows in entries]), sampling, draws))
             for request, guessed, rows in entries:
                 by_request = zip(*islice(sampled, len(rows)), strict=True)
-                for own, tokens in zip((request, *request.twins), by_request, strict=False):
-                    own.take(guessed, tokens)
+                for taker, tokens in zip((request, *request.twins), by_request, strict=False):
+                    taker.take(guessed, tokens)
+                    if taker.alternatives:
+                        taken = rows[: len(taker.logprobs) - len(taker.top_logprobs)]
+                        taker.top_logprobs += likeliest(taken, sampling, taker.alternatives)
 
     def _part_twins(self) -> None:
         """One that has gone its own way queues again, and finds its prefix in the cache."""

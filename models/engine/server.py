@@ -24,6 +24,7 @@ class _Completion(BaseModel):
     top_p: float = 1.0
     top_k: int = 0
     seed: int | None = None
+    logprobs: int = Field(default=0, ge=0, le=20)
     stop_token_ids: list[int] = []
 
 
@@ -72,13 +73,14 @@ class Server:
             raise ValueError("The prompt holds a token id that is out of vocabulary.")
         sampling = Sampling(temperature=body.temperature, top_p=body.top_p, top_k=max(body.top_k, 0))
         adapter, stop_ids = self._adapters[body.model], frozenset(body.stop_token_ids)
-        request = Request(list(body.prompt), adapter, sampling, max_length, stop_ids, Random(body.seed))
+        request = Request(list(body.prompt), adapter, sampling, max_length, stop_ids, Random(body.seed), body.logprobs)
         self.scheduler.inbox.put(request)
         await asyncio.wrap_future(request.done)
         self._sampled_tokens += len(request.logprobs)
+        top = [{f"token_id:{token}": value for token, value in own.items()} for own in request.top_logprobs]
         choice = {
             "token_ids": request.ids[len(body.prompt) :],
-            "logprobs": {"token_logprobs": request.logprobs},
+            "logprobs": {"token_logprobs": request.logprobs, "top_logprobs": top},
             "finish_reason": "stop" if request.ids[-1] in stop_ids else "length",
         }
         usage = {"prompt_tokens_details": {"cached_tokens": request.cached_tokens}}

@@ -16,6 +16,7 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.search.corpus import terms
 
 _NOTE = re.compile(r"(?<=\S)\s*[(（].*")
+_STATEMENT = re.compile(r"[:：|]|[.。]$")  # as opposed to the next name in a list
 _ORDINAL = re.compile(r"^\W*\d+[.)]\s")
 
 
@@ -41,16 +42,18 @@ class Grounding:
         self._key = self._log.key or tuple(named) or self._typed.columns[:1]
         self._names = {_name(self._key_of(row)) for row in self._typed.rows}
         self._seen: dict[tuple[int, Key, str], Basis | None] = {}
-        self._quoted: set[tuple[str, str]] = set(siblings._quoted) if siblings else set()
+        self._stated_for: dict[tuple[str, str], frozenset[Key]] = dict(siblings._stated_for) if siblings else {}
         for agent, row, column, value in self._cells():
             if column not in self._key and (basis := self._look_for(agent, row, value)) and basis.quoted:
-                self._quoted.add((normalise(column), normalise(value)))
+                cell = normalise(column), normalise(value)
+                self._stated_for[cell] = self._stated_for.get(cell, frozenset()) | {identity(row)}
 
     def basis(self, agent: int, row: Key, column: str, value: str) -> Basis | None:
         if column in self._key:
             return self._basis_of_key(agent, value)
         basis = self._look_for(agent, row, value)
-        borrowed = basis and not basis.quoted and (normalise(column), normalise(value)) in self._quoted
+        stated_for = self._stated_for.get((normalise(column), normalise(value)), ())
+        borrowed = basis and not basis.quoted and any(other != identity(row) for other in stated_for)
         return None if borrowed else basis
 
     def of_write(self, write: Write) -> Basis | None:
@@ -65,7 +68,9 @@ class Grounding:
         if self._log.columns:
             return Table(self._typed.columns, tuple(self.rows(self._log).values()))
         rows = (zip(row, self.of_typed(row), strict=True) for row in self._typed.rows)
-        return Table(self._typed.columns, tuple(tuple(basis and value for value, basis in row) for row in rows))
+        return Table(
+            self._typed.columns, tuple(tuple(value if basis else None for value, basis in row) for row in rows)
+        )
 
     def rows(self, log: TableLog) -> dict[Key, Row]:
         """The same for any part of the episode's writes."""
@@ -116,7 +121,7 @@ class Grounding:
                 shared = any(other <= words and not other <= name for other in self._names)
                 if own := name <= words or not shared:
                     kept.append(line)
-                    tells_more |= bool(words - name) and not shared
+                    tells_more |= not shared and bool(words - name if name <= words else _STATEMENT.search(line))
         return "\n".join(kept), tells_more
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -23,9 +23,9 @@ from rowcall.scripts.bench.experiment import Experiment, World, open_experiment
 from rowcall.scripts.bench.towns import Careless, make_towns
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import interval, print_rows
-from rowcall.train.rl.groups import Rewarded, play_rewarded
-from rowcall.train.rl.steps import grpo_step, turn_advantages
-from rowcall.train.samples import Step, to_sample
+from rowcall.train.rl.groups import Method, Rewarded, play_rewarded, trained_turns
+from rowcall.train.rl.steps import grpo_step
+from rowcall.train.samples import Step
 
 SUBAGENTS = (2, 4, 8)
 TASKS, GROUPS = 24, 4
@@ -93,8 +93,7 @@ def measure_noise(experiment: Experiment, subagents: int) -> Noise:
     played = [with_models(config, experiment.dataset, partial(_play_groups, task, config)) for task in tasks]
 
     def gradients(credit: str, role: Role) -> Floats:
-        grpo = experiment.config(f"grpo.credit={credit}").grpo
-        return np.array([[gradient(_step(group, role, grpo)) for group in groups] for groups in played])
+        return np.array([[gradient(_step(group, role, credit, config.grpo)) for group in groups] for groups in played])
 
     with gradient_meter(config) as gradient:
         fillers = [gradients(credit, Role.FILLER) for credit in CREDITS]
@@ -111,11 +110,11 @@ def measure_noise(experiment: Experiment, subagents: int) -> Noise:
     return Noise(subagents, shared_variance, cell_variance, *ratios, bias)
 
 
-def _step(group: Sequence[Rewarded], role: Role, grpo: GrpoConfig) -> Step:
+def _step(group: Sequence[Rewarded], role: Role, credit: str, grpo: GrpoConfig) -> Step:
     """One role's part of the step that the group would make."""
-    advantages = turn_advantages(group, "subagent", grpo)
-    samples = [to_sample(agent, turns, value) for agent, turns, value in advantages if value and agent.role is role]
-    return Step(samples, grpo_step([group], "subagent", grpo).tokens)
+    group = group if credit == "cell" else [replace(rewarded, shares={}) for rewarded in group]
+    trained = [own for own in trained_turns(group, "subagent", grpo.advantage) if own.agent.role is role]
+    return grpo_step([trained], len(group), grpo)
 
 
 def _variance(gradients: Floats) -> float:
@@ -127,7 +126,7 @@ async def _play_groups(
 ) -> list[list[Rewarded]]:
     size = config.grpo.group_size
     played = await together(
-        play_rewarded(task, trial, policies, environment, config.grpo, "subagent", config.seed)
+        play_rewarded(task, trial, policies, environment, Method.of(config), config.seed)
         for trial in range(GROUPS * size)
     )
     return [played[start : start + size] for start in range(0, len(played), size)]

@@ -76,7 +76,7 @@ def _time(answers: Sequence[tuple[Task, str]]) -> Timing:
         markers = {id: Matcher(task.gold, task.key, task.rules) for id, task in tasks.items()}
         for task, response in answers:
             table, _ = submission(task, response)
-            score_matching(markers[task.id].mark(table, Verdicts()))
+            score_matching(markers[task.id].match(table, Verdicts()))
             cells += len(table.rows) * len(table.columns)
         times.append(time.perf_counter() - started)
     return Timing(cells, median(times), min(times), max(times))

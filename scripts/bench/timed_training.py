@@ -130,7 +130,9 @@ def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[s
     rows = min(ROWS_PER_BATCH, key=lambda rows: timed_gradient(padded.model, partial(padded.update, few, rows)).seconds)
 
     def update(step: Step) -> None:
-        own.training_step(own.model, {"step": replace(step, samples=net_of_copies(step.samples))})
+        own.training_step(
+            own.model, {"step": replace(step, samples=[own for own in net_of_copies(step.samples) if own.advantage])}
+        )
 
     results: dict[str, list[Gradient]] = {"Rowcall": [], "AsyncGRPOTrainer": [], "GRPOTrainer": []}
     for step in steps:

@@ -10,7 +10,7 @@ grpo:
   max_staleness: 1
   reuse: false  # so that rewards are compared at equal numbers of sampled tokens
   learning_rate: 5.0e-4
-  max_grad_norm: 1  # so that rewards are compared by their plain gradients
+  keep_best: false
   pack_tokens: 8192
   gradient_checkpointing: false
 eval: {tasks: 200}

@@ -19,8 +19,8 @@ from rowcall.scripts.bench.by_heart import on_airports
 from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
-from rowcall.train.rl.groups import Rewarded
-from rowcall.train.rl.steps import turn_advantages
+from rowcall.train.returns import Return
+from rowcall.train.rl.groups import Rewarded, trained_turns
 from rowcall.train.samples import Step, to_sample
 
 
@@ -62,7 +62,7 @@ def record_tiny_run(out: Path, steps: int) -> Path:
 
 
 def bench_update(run: Path, repeats: int) -> Updates:
-    config = load_config(run / "grpo" / run_folder.CONFIG, ["grpo.credit=shared"])
+    config = load_config(run / "grpo" / run_folder.CONFIG, ["grpo.kl=0"])
     steps = list(islice(_recorded_steps(run / "grpo" / "episodes", config), repeats))
     if not steps:
         raise InputError(f"{run} has no recorded group whose episodes differ in their return")
@@ -87,10 +87,10 @@ def _recorded_steps(folder: Path, config: Config) -> Iterator[Step]:
     """One group each, with a row for every agent. Tied groups are left out, which favours `GRPOTrainer`."""
     for path in sorted(folder.glob("step-*.jsonl")):
         for _, group in groupby(read_jsonl(path, Episode), key=lambda episode: episode.task_id):
-            advantages = turn_advantages([Rewarded(episode) for episode in group], config.roles, config.grpo)
+            scored = [Rewarded(own, Return(own.score.item_f1, own.score.item_f1, {})) for own in group if own.score]
             samples = [
                 to_sample(own, advantage=value)
-                for agent, _, value in advantages
+                for agent, _, value, _ in trained_turns(scored, config.roles, "rloo")
                 for _, own in agent.conversations()
                 if own.turns
             ]

@@ -21,7 +21,7 @@ from rowcall.scripts.launch.commands import Command, Commands
 from rowcall.scripts.launch.doctor import require_healthy
 from rowcall.scripts.launch.slurm import node_names
 from rowcall.scripts.launch.supervisor import Supervisor
-from rowcall.train.folder import StageFolder
+from rowcall.train.folder import StageFolder, as_begun
 from rowcall.train.plan.phases import Phase, Server, plan
 
 
@@ -33,6 +33,7 @@ class Outcome:
 
 
 def launch(runs: Sequence[Config], resume: bool) -> list[Outcome]:
+    runs = list(map(as_begun, runs))
     # Whatever can be refused is refused now, and not after days of training.
     for config in runs:
         plan(config)

@@ -3,7 +3,6 @@
 import codecs
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,12 +13,11 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from rowcall.configs.errors import InputError, StoppedError, ToldToStopError
+from rowcall.models.child import start_child
 from rowcall.scripts.launch.commands import Command
 
 START_SECONDS, SAVE_SECONDS, POLL_SECONDS = 3600, 540, 0.1
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# The launcher holds the other end of stdin. When that closes, even by SIGKILL, the whole process group is killed.
-_LIFELINE = """exec 3<&0; (trap '' TERM USR1; read _ <&3; kill -s KILL 0) & exec "$@" """
 
 
 class Process:
@@ -29,14 +27,7 @@ class Process:
             log.write(f"$ {command}\n".encode())
             self._shown, self._decoder = log.tell(), codecs.getincrementaldecoder("utf-8")("replace")
             log.flush()
-            self._child = subprocess.Popen(
-                ["sh", "-c", _LIFELINE, "sh", *command.argv],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env={**environment, **command.env},
-                start_new_session=True,
-            )
+            self._child = start_child(command.argv, stdout=log, stderr=log, env={**environment, **command.env})
 
     @property
     def code(self) -> int | None:

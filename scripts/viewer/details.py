@@ -23,8 +23,9 @@ from rowcall.rollout.evaluation.blame import blame
 from rowcall.rollout.policies.tokens import in_tokens_of
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_jsonl
-from rowcall.train.credit import Counterfactuals
+from rowcall.train.counterfactual import Counterfactuals
 from rowcall.train.gain.forks import Forks
+from rowcall.train.gain.reward import MEASURE
 
 Json = dict[str, Any]
 _CREDITED_AGENTS = 100  # each one costs a scoring of the table
@@ -53,7 +54,7 @@ def tokens(path: Path, episode: Episode) -> list[list[tuple[str, str]]]:
     config, stage = _config(path), path.parent.parent.name if path.parent.name == "episodes" else path.parent.name
     if config is None:
         raise InputError(f"{path} has no {run_folder.CONFIG} beside it to name its model")
-    forked = {(record.agent, record.turn) for record in _forks(path, episode)}
+    forked = {(record.agent, record.turn) for record in _forks(path, episode) if record.measure == MEASURE}
 
     def runs(agent: Agent) -> Iterator[tuple[str, str]]:
         own = agent.role.among(config.roles)
@@ -164,7 +165,7 @@ def _credits(episode: Episode, task: Task | None) -> dict[int, float]:
     tables = Counterfactuals(episode)
     whole, *without = (
         score_matching(task.matcher.match(table, Verdicts())).item_f1
-        for table in (episode.table(), *map(tables.without, episode.agents[1:]))
+        for table in (episode.table(), *(tables.without(agent).episode.table() for agent in episode.agents[1:]))
     )
     return {number: whole - score for number, score in enumerate(without, start=1)}
 

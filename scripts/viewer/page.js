@@ -6,7 +6,7 @@ const main = document.querySelector("main");
 const ROWS = 100;
 const CHARTS = {
   "Reward": { reward: "reward" },
-  "Item-F1": { item_f1: "Item-F1" },
+  "Item-F1": { item_f1: "Item-F1", "validation/item_f1": "validation" },
   "Searches an episode": { searches: "searches" },
   "Log-prob gap": { "sampling/sampling_logp_difference/mean": "gap" },
   "Dropped": { outages: "outages", tied_groups: "tied groups", "sampling/masked_mean": "masked" },
@@ -65,7 +65,9 @@ function chart(title, names, steps) {
 
 function drawCurves() {
   show(document.getElementById("curves"), Object.entries(run.curves).map(([stage, steps]) => {
-    const charts = Object.entries(steps.some((s) => "item_f1" in s) ? CHARTS : { Loss: { loss: "loss" } });
+    const rewards = Object.keys(steps[0] ?? {}).filter((key) => key.startsWith("rewards/"));
+    const shown = { ...CHARTS, ...Object.fromEntries(rewards.map((key) => [key, { [key]: key.slice(8) }])) };
+    const charts = Object.entries(steps.some((s) => "item_f1" in s) ? shown : { Loss: { loss: "loss" } });
     return [html("h2", {}, stage), html("div", { class: "charts" }, charts.map((own) => chart(...own, steps)))];
   }));
 }

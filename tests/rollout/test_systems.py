@@ -21,10 +21,9 @@ from rowcall.rollout.episode import Role, Stop, Turn
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.policies.tokens import in_tokens_of
-from rowcall.rollout.scoring.grading import Grader
 from rowcall.rollout.search.corpus import Page
 from rowcall.rollout.synth import synthesise
-from rowcall.train.credit import assign_credit
+from rowcall.train.returns import Credit, Objective
 from rowcall.train.samples import sft_samples
 
 SYSTEMS = ["table-as-search", "web2bigtable", "lean", "react", "multi-react"]
@@ -65,7 +64,8 @@ def test_a_failed_constraint_drops_its_row_and_earns_its_filler_credit(towns, ki
     task = kinds["deep-wide"][0]
     episode = play_script(towns, Demonstrator(task), task, system="table-as-search")
     assert len(episode.log().rows(dropped_too=True)) > len(episode.table().rows) == len(task.gold.rows)
-    asyncio.run(assign_credit(episode, episode.agents[1:], task, Grader()))
+    credit = Credit(episode, task, environment_of(towns), Objective())
+    asyncio.run(credit.shares(episode.agents, asyncio.run(credit.whole()), Demonstrator.policies(task), seed=0))
     dropping = {write.agent for write in episode.writes if write.value == "no"}
     assert dropping and all(episode.agents[agent].credit > 0 for agent in dropping)
 

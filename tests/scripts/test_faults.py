@@ -24,8 +24,8 @@ from rowcall.models.durable import is_disk_full
 from rowcall.rollout.store import run_folder
 from rowcall.train.divergence import GAP, divergence
 from rowcall.train.folder import StageFolder
-from rowcall.train.rl import orchestrator
 from rowcall.train.rl.rollouts import Rollouts
+from rowcall.train.rl.schedule import task_at
 from rowcall.train.rl.trainer import GrpoTrainer, run_grpo
 from rowcall.train.samples import Step, to_sample
 from rowcall.train.sft.trainer import PackedSftTrainer, run_sft
@@ -85,6 +85,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_if_it_had_not_been(request
         *("launch", recipe, f"out={tmp_path}", "stages=grpo", "model.url=null", "model.serve.replicas=2", "--resume"),
         *(f"grpo.ranks={RANKS}", f"grpo.steps={steps}", "grpo.save_steps=1", "grpo.max_staleness=0"),
         *("grpo.groups_per_step=1", "grpo.learning_rate=2e-4", "grpo.temperature=1.3", "grpo.collapse=0"),
+        "grpo.skip_ties=false",
     ]
     cut_saves = 0
     for number, victim in enumerate(islice(cycle(VICTIMS), kills)):
@@ -112,7 +113,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_if_it_had_not_been(request
     logged, tasks = metrics(folder), towns.split("train")
     assert [(step["step"], step["learning_rate"]) for step in logged] == [(n + 1, 2e-4) for n in range(steps)]
     assert [{episode.task_id for episode in step_episodes(folder, n + 1)} for n in range(steps)] == [
-        {tasks[orchestrator.task_at(n, len(tasks), 0)].id} for n in range(steps)
+        {tasks[task_at(n, len(tasks), 0)].id} for n in range(steps)
     ]
     optimizer = torch.load(folder / f"checkpoint-{steps}" / "optimizer.pt")
     assert optimizer["state"][0]["step"] == sum(step["tied_groups"] < 1 for step in logged) > steps / 2

@@ -15,7 +15,6 @@ from helpers import environment_of, play_script, rowcall
 from playwright.sync_api import expect, sync_playwright
 
 from rowcall.configs.load import build_config
-from rowcall.configs.training import GrpoConfig
 from rowcall.models.calls import Call, Reply
 from rowcall.models.chat import load_chat_format
 from rowcall.rollout.data.dataset import Dataset
@@ -29,8 +28,7 @@ from rowcall.rollout.store.jsonl import to_line, write_jsonl
 from rowcall.scripts.bench.towns import make_towns
 from rowcall.scripts.viewer.index import Index
 from rowcall.train.gain.forks import forks_of
-from rowcall.train.rl.groups import play_rewarded
-from rowcall.train.rl.steps import grpo_step
+from rowcall.train.rl.groups import Method, play_rewarded, trained_turns
 
 HOSTILE = '</script><script>window.ran = 1</script><img src="http://x.test/" onerror="window.ran = 1">'
 
@@ -50,14 +48,15 @@ def run(tmp_path_factory, random_qwen):
     task = replace(tasks[0], id=f'"score":null {HOSTILE}', question=f"{tasks[0].question} {HOSTILE}")
     dataset = Dataset.write(folder / "data", [task], [Page(page.title, f"{page.text}\n{HOSTILE}") for page in pages])
     config = build_config({"data": dataset.folder, "out": folder / "run", "model": {"name": random_qwen}}, [], "test")
-    grpo, environment, chat = GrpoConfig(), environment_of(dataset, hits=2), load_chat_format(random_qwen, False)
+    environment, chat = environment_of(dataset, hits=2), load_chat_format(random_qwen, False)
     sides = [Misreading.policies(task), *[Demonstrator.policies(task)] * 3]
     group = [
-        asyncio.run(play_rewarded(task, n, policies, environment, grpo, "both", 0)) for n, policies in enumerate(sides)
+        asyncio.run(play_rewarded(task, n, policies, environment, Method.of(config), 0))
+        for n, policies in enumerate(sides)
     ]
     for rewarded in group:
         rewarded.episode.agents = [in_tokens_of(chat, agent) for agent in rewarded.episode.agents]
-    grpo_step([group], "both", grpo)
+    list(trained_turns(group, "both", "rloo"))
     episodes = [rewarded.episode for rewarded in group]
     episodes[1].agents[2].stop = Stop.TURNS
     stage = config.out / "grpo"

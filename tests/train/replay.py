@@ -32,7 +32,7 @@ class Recorded:
 
 def replay(folder, stage, sharding, name, ranks=None, resume=None, delay=0, **arguments):
     settings, steps = pickle.loads((folder / "recorded.pickle").read_bytes())
-    own = [f"{stage}.sharding={sharding}", f"grpo.pack_tokens={PACK_TOKENS}", f"grpo.steps={len(steps)}"]
+    own = [f"{stage}.sharding={sharding}", f"grpo.pack_tokens={PACK_TOKENS}", f"grpo.steps={len(steps)}", "grpo.kl=0.5"]
     config, out = build_config(settings, [f"out={folder / name}", *own], "replay"), folder / name
     arguments = trainer_arguments(out, getattr(config, stage), seed=0) | {"save_steps": 1} | arguments
     if stage == "grpo":

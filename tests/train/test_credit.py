@@ -1,231 +1,222 @@
-"""Credit and the Δ(x) advantage, on tasks small enough to play every possible episode through the real code."""
+"""What each agent earns: difference rewards, guesses, and users' own rewards."""
 
 import asyncio
-from collections import defaultdict
-from math import prod
+from dataclasses import replace
 
-import numpy as np
 import pytest
-from helpers import Script, call, environment_of, play_script
+from games import CREATE, FILL, STOP, TASK, Chooser, add, find, job_of, method, play_game, search, world, write
+from helpers import call
 
+from rowcall.configs.errors import InputError
+from rowcall.configs.rewards import Reward
 from rowcall.configs.training import GrpoConfig
-from rowcall.models.calls import parse_reply
-from rowcall.rewards.advantage import Job, cell_advantages, net_return, state_value
+from rowcall.rewards.advantage import state_value
+from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.agents.dispatcher import Policies
+from rowcall.rollout.answering.files import answer_of
 from rowcall.rollout.data.tasks import Task
-from rowcall.rollout.episode import Role, Turn
-from rowcall.rollout.fork import choices
-from rowcall.rollout.scoring.grading import Grader
-from rowcall.train.credit import assign_credit
+from rowcall.rollout.fork import State, choices
+from rowcall.rollout.search.corpus import Page
 from rowcall.train.gain.reward import ForkedTurn, fork_turn
-from rowcall.train.rl.groups import Rewarded, play_rewarded
-from rowcall.train.rl.steps import grpo_step, turn_advantages
+from rowcall.train.returns import Credit, Objective
+from rowcall.train.rl.advantage import Job, advantages, job_advantages
+from rowcall.train.rl.groups import trained_turns
+from rowcall.train.rl.steps import grpo_step
 
-TASK = Task("t", "train", "?", ("k",), Table(("k", "v", "w"), (("A", "a", "aa"), ("B", "b", "bb"))))
-CREATE, FILL, STOP = call("create_table", key=["k"], columns=["v", "w"]), call("fill_cells"), "Done."
-SEARCH, PRICE = call("search", query="anything"), 0.5
-
-
-def find(task):
-    return call("find_rows", task=task)
+FULL = world(system="table-as-search")
+LIST = search("list")
+RIGHT = {"A": [search("A"), write(v="a", w="aa")], "B": [search("B"), write(v="b", w="bb")]}
 
 
-def add(*rows):
-    return call("add_rows", rows=rows)
+def credits(environment=None, **game):
+    return {job_of(agent): round(agent.credit, 9) for agent in play_game(game, environment).episode.agents[1:]}
 
 
-def write(**cells):
-    return call("write_cells", cells=cells)
-
-
-# Each agent's options, by what it was sent to do and by its turn. The late finder runs beside A's filler.
-TABLE_GAME = {
-    ("planner", 0): [CREATE + find("one"), CREATE + find("one") + find("two")],
-    ("planner", 1): [FILL + find("late")],
-    ("one", 0): [STOP, add("A"), add("A", "false")],
-    ("two", 0): [add("A"), add("B")],
-    ("late", 0): [add("A"), add({"k": "A", "v": "a"})],
-    ("A", 0): [STOP, write(v="a"), write(v="wrong")],
-    ("A", 1): [STOP, write(v="a")],
-    ("B", 0): [STOP, write(v="b", w="bb")],
-}
-SEARCH_GAME = {
-    ("planner", 0): [CREATE + find("one")],
-    ("planner", 1): [FILL, STOP],
-    ("one", 0): [add("A"), add("A", "false")],
-    ("A", 0): [SEARCH, STOP],
-    ("A", 1): [write(v="a", w="aa"), write(v="a") + write(v="wrong", w="aa")],
-}
-FORCED = {"search": SEARCH, "write_cells": write(v="guess"), "fill_cells": FILL, "find_rows": find("none")}
-
-
-class Chooser:
-    """A softmax policy over a game's options, which makes the choices that it is told to, and then the first ones."""
-
-    def __init__(self, game, logits, path):
-        self.game, self.logits, self.path, self.made = game, logits, path, []
-
-    async def act(self, agent, seed, tool=""):
-        job = "planner" if agent.role is Role.PLANNER else (*agent.assignment.row, agent.assignment.task)[0]
-        state = job, len(agent.turns)
-        options, pick = [FORCED[tool]] if tool else self.game.get(state, [STOP]), 0
-        if len(options) > 1:
-            pick = self.path[len(self.made)] if len(self.made) < len(self.path) else 0
-            self.made.append((state, pick))
-        tokens = len(options[pick])
-        return Turn(parse_reply(options[pick]), (state, pick) if len(options) > 1 else None, tokens, [0], [1] * tokens)
-
-
-def chances(logits):
-    return np.exp(logits) / np.exp(logits).sum()
-
-
-def every_outcome(game, logits, job):
-    """Each way that a job can go, as its choices and its result."""
-
-    async def explore():
-        outcomes, paths = [], [[]]
-        while paths:
-            player = Chooser(game, logits, path := paths.pop())
-            result = await job(Policies(player, player))
-            outcomes.append((player.made, result))
-            picks = [pick for _, pick in player.made]
-            for at, (state, _) in list(enumerate(player.made))[len(path) :]:
-                paths += [[*picks[:at], other] for other in range(1, len(game[state]))]
-        return outcomes
-
-    return asyncio.run(explore())
-
-
-def chance(made, logits):
-    return prod(chances(logits[state])[pick] for state, pick in made)
-
-
-def true_gradient(episodes, logits):
-    """By finite differences of the expected return, which knows nothing of advantages."""
-
-    def expected(state, shift):
-        moved = logits | {state: logits[state] + shift}
-        return sum(
-            chance(made, moved) * net_return(r.episode.score.item_f1, r.episode.tokens, PRICE) for made, r in episodes
-        )
-
-    steps = {state: np.eye(len(own)) * 1e-5 for state, own in logits.items()}
-    return np.array(
-        [(expected(state, step) - expected(state, -step)) / 2e-5 for state in logits for step in steps[state]]
-    )
-
-
-class Estimator:
-    """Adds up advantage times the gradient of the log-prob, as the trainer does."""
-
-    def __init__(self, logits):
-        self.logits, self.advantages = logits, defaultdict(float)
-
-    def add(self, weight, advantages):
-        for agent, turns, advantage in advantages:
-            for turn in turns:
-                self.advantages[agent.turns[turn].policy] += weight * advantage
-
-    def gradient(self):
-        totals = [
-            np.array([self.advantages[state, pick] for pick in range(len(own))]) for state, own in self.logits.items()
-        ]
-        return np.concatenate([t - t.sum() * chances(own) for t, own in zip(totals, self.logits.values(), strict=True)])
-
-
-def setting(towns, game, credit):
-    rng, grpo, environment = (
-        np.random.default_rng(0),
-        GrpoConfig(credit=credit, token_price=PRICE),
-        environment_of(towns),
-    )
-    logits = {state: rng.normal(size=len(options)) for state, options in game.items() if len(options) > 1}
-    episodes = every_outcome(
-        game, logits, lambda policies: play_rewarded(TASK, 0, policies, environment, grpo, "both", 0)
-    )
-    assert sum(chance(made, logits) for made, _ in episodes) == pytest.approx(1)
-    return logits, grpo, environment, episodes
-
-
-@pytest.mark.parametrize("credit", ["shared", "cell"])
-def test_credit_gives_the_exact_gradient_of_the_expected_return(towns, credit):
-    logits, grpo, _, episodes = setting(towns, TABLE_GAME, credit)
-    estimator, weighted = Estimator(logits), [(chance(made, logits), played) for made, played in episodes]
-    for at, (own, one) in enumerate(weighted):
-        for other, two in weighted[at:]:  # each group of two, in either order, holds two episodes' worth
-            estimator.add(own * other / (2 if one is two else 1), turn_advantages([one, two], "both", grpo))
-    expected = true_gradient(episodes, logits)
-    assert np.abs(expected).min() > 1e-4
-    assert estimator.gradient() == pytest.approx(expected, abs=1e-8)
-
-
-def test_the_search_gain_gives_the_exact_gradient_of_the_expected_return(towns):
-    logits, grpo, environment, episodes = setting(towns, SEARCH_GAME, "cell")
-    grpo, estimator, forced = grpo.model_copy(update={"forks": 2}), Estimator(logits), 0
-    for made, played in episodes:
-        # Turns that are no choice between searching and stopping are the same in every episode of this game.
-        for state in choices(played.episode, TASK):
-            for drawn, turn in every_outcome(
-                SEARCH_GAME, logits, lambda t, s=state: fork_turn(s, TASK, t, environment, grpo, 0)
-            ):
-                advantages = [(agent, {state.turn}, advantage) for agent, advantage in turn.advantages]
-                estimator.add(chance(made, logits) * chance(drawn, logits), advantages)
-                forced += any(agent.turns[state.turn].forced for agent, _ in turn.advantages)
-    assert estimator.gradient() == pytest.approx(true_gradient(episodes, logits), abs=1e-8)
-    assert forced == 0
-
-
-def test_searching_is_paid_the_gain_that_the_policy_does_not_yet_expect():
-    value = state_value(searched=[0.7, 0.9], stopped=[0.5], chance=0.25)
-    assert (0.8 - value, 0.5 - value) == pytest.approx((0.75 * 0.3, -0.25 * 0.3))
-
-
-def test_a_forked_turn_is_paid_by_its_forks_alone_and_turns_without_advantage_are_not_forwarded(towns):
-    _, grpo, _, episodes = setting(towns, SEARCH_GAME, "cell")
-    episode = max((played.episode for _, played in episodes), key=lambda episode: episode.score.item_f1)
-    state, filler = list(choices(episode, TASK))[-1], episode.agents[-1]
-    tied = [Rewarded(episode, [ForkedTurn(state, [(filler, 0.25), (filler, 0.0)], 0, record=None)]), Rewarded(episode)]
-    step = grpo_step([tied], "both", grpo)
-    [sample] = step.samples
-    assert (sample.advantage, sample.trained.sum()) == (0.25, len(filler.turns[1].sampled_ids))
-    assert step.tokens == 2 * episode.sampled_tokens
-
-
-class ByJob(Script):
-    async def act(self, agent, seed, tool=""):
-        job = "planner" if agent.role is Role.PLANNER else (*agent.assignment.row, agent.assignment.task)[0]
-        return await Script(**{agent.role: self.lines.get(job, [])}).act(agent, seed)
-
-
-def credits(towns, **lines):
-    episode = play_script(towns, ByJob(**lines), TASK)
-    asyncio.run(assign_credit(episode, episode.agents[1:], TASK, Grader()))
-    return {(*a.assignment.row, a.assignment.task)[0]: round(a.credit, 9) for a in episode.agents[1:]}
-
-
-def test_a_sub_agent_is_paid_for_its_cells_and_a_finder_for_its_rows(towns):
+def test_a_filler_earns_its_cells_and_a_finder_its_rows():
     planner = [CREATE + find("one") + find("two") + find("idle"), FILL]
-    advantages = credits(towns, planner=planner, one=[add("A", "B")], two=[add("false")], A=[write(v="a", w="no")])
-    assert advantages == pytest.approx(
-        {"one": 6 / 15, "two": 6 / 15 - 6 / 12, "idle": 0, "A": 2 / 15, "B": 0, "false": 0}
-    )
+    earned = credits(planner=planner, one=[add("A", "B")], two=[add("false")], A=[write(v="a", w="no")])
+    assert earned == pytest.approx({"one": 6 / 15, "two": 6 / 15 - 6 / 12, "idle": 0, "A": 2 / 15, "B": 0, "false": 0})
 
 
-def test_copying_and_hoarding_earn_nothing(towns):
+def test_copying_and_hoarding_earn_nothing():
     planner, hoard = [CREATE + find("one") + find("two"), FILL], add({"k": "A", "v": "a", "w": "aa"})
-    assert credits(towns, planner=planner, one=[add("A")], two=[hoard])["two"] == 0
-    assert credits(towns, planner=planner, one=[hoard], two=[add("A")])["one"] == 0
+    assert credits(planner=planner, one=[add("A")], two=[hoard], **RIGHT)["two"] == 0
+    assert credits(planner=planner, one=[hoard], two=[add("A")], **RIGHT)["one"] == 0
+
+
+@pytest.mark.parametrize("then", [FILL, STOP])
+def test_a_finder_whose_wrong_values_keep_a_filler_away_is_blamed_for_them(then):
+    spoil = add({"k": "A", "v": "no", "w": "no"})
+    earned = credits(planner=[CREATE + find("one") + find("two"), then], one=[add("A")], two=[spoil], **RIGHT)
+    assert earned["two"] == pytest.approx(2 / 9 - 6 / 9)
 
 
 @pytest.mark.parametrize(("value", "credit"), [("a", 0), ("wrong", -2 / 9)])
-def test_overwriting_anothers_right_cell_earns_nothing_or_costs(towns, value, credit):
-    lines = {"one": [add("A")], "late": [add({"k": "A", "v": "a"})], "A": [SEARCH, SEARCH, write(v=value)]}
-    assert credits(towns, planner=[CREATE + find("one"), FILL + find("late")], **lines)["A"] == pytest.approx(credit)
+def test_overwriting_anothers_right_cell_earns_nothing_or_costs(value, credit):
+    lines = {"one": [add("A")], "late": [add({"k": "A", "v": "a"})], "A": [LIST, LIST, write(v=value)]}
+    assert credits(planner=[CREATE + find("one"), FILL + find("late")], **lines)["A"] == pytest.approx(credit)
+
+
+def test_a_planners_update_does_not_lift_the_blame_for_a_false_row():
+    planner = [CREATE + find("one") + find("two"), FILL, call("update_cell", row="false", column="v", value="x")]
+    earned = credits(FULL, planner=planner, one=[LIST, add("A", "B")], two=[LIST, add("false")], **RIGHT)
+    assert earned["two"] == pytest.approx(12 / 15 - 1)
+
+
+def test_a_planner_that_confirms_cells_takes_nothing_from_their_finder():
+    rows = [dict(zip("kvw", row, strict=True)) for row in TASK.gold.rows]
+    confirm = "".join(call("update_cell", row=row["k"], column=name, value=row[name]) for row in rows for name in "vw")
+    assert credits(FULL, planner=[CREATE + find("one"), confirm], one=[LIST, add(*rows)]) == {"one": 1}
+
+
+def test_tied_deep_episodes_give_no_advantage_however_many_columns_their_fillers_had():
+    task, answer = Task("d", "train", "?", answers=("a",)), call("answer", answer="a")
+    fills = (FILL, call("fill_cells", columns=["v"]))
+    group = [
+        play_game({"planner": [CREATE + find("x"), own, answer, answer], "x": [LIST, add("A")]}, FULL, task)
+        for own in fills
+    ]
+    assert [own.whole.total for own in group] == [1, 1]
+    assert [own.advantage for own in trained_turns(group, "both", "rloo")] == [0] * 6
 
 
 def test_a_baseline_comes_from_the_same_job_in_other_episodes_or_else_from_the_role():
     small, large, unseen = Job("filler", "A", 1), Job("filler", "B", 2), Job("filler", "C", 4)
     group = [[(small, 0.5), (unseen, 1.0)], [(small, 0.1), (large, 0.6)]]
-    assert cell_advantages(group) == [pytest.approx([0.4, 1.0 - 4 * 0.2]), pytest.approx([-0.4, 0.6 - 2 * 0.375])]
+    expected = [pytest.approx([0.4, 1.0 - 4 * 0.2]), pytest.approx([-0.4, 0.6 - 2 * 0.375])]
+    assert job_advantages(group, "rloo") == expected
+
+
+def test_the_estimators_match_values_worked_out_by_hand(tmp_path):
+    assert advantages([1, 0, 0.5], "rloo") == [0.75, -0.75, 0]
+    assert advantages([0.3, 0.1], "standardised") == pytest.approx([1, -1], abs=1e-4)
+    assert advantages([0.1] * 3, "standardised") == [0] * 3
+    (tmp_path / "own.py").write_text(
+        "best = lambda returns: [r == max(returns) for r in returns]\nshort = lambda _: [1]"
+    )
+    assert advantages([0.3, 0.1], f"{tmp_path}/own.py:best") == [1, 0]
+    with pytest.raises(InputError, match="a number for each"):
+        advantages([0.3, 0.1], f"{tmp_path}/own.py:short")
+
+
+def test_searching_earns_the_gain_that_the_policy_does_not_yet_expect():
+    value = state_value(searched=[0.7, 0.9], stopped=[0.5], chance=0.25)
+    assert (0.8 - value, 0.5 - value) == pytest.approx((0.75 * 0.3, -0.25 * 0.3))
+
+
+ONE_ROW = {"planner": [CREATE + find("one"), FILL], "one": [add("A")], **RIGHT}
+
+
+def test_a_forked_turn_is_trained_by_its_forks_alone_and_turns_without_advantage_are_not_forwarded():
+    rewarded = play_game(ONE_ROW)
+    state, filler = list(choices(rewarded.episode, TASK))[-1], rewarded.episode.agents[-1]
+    tied = [replace(rewarded, forked=[ForkedTurn(state, [(filler, 0.5), (filler, 0.0)], 0, record=None)]), rewarded]
+    step = grpo_step([list(trained_turns(tied, "both", "rloo"))], 2, GrpoConfig())
+    [sample] = step.samples
+    assert (sample.advantage, sample.trained.sum()) == (0.25, len(filler.turns[1].sampled_ids))
+    assert step.tokens == 2 * rewarded.episode.sampled_tokens
+
+
+def test_a_turn_whose_fork_runs_out_of_time_is_left_unforked():
+    class Stuck(Chooser):
+        async def act(self, agent, seed, tool=""):
+            await asyncio.Future()
+
+    episode, stuck = play_game(ONE_ROW).episode, Policies(Stuck({}), Stuck({}))
+    root = Credit(episode, TASK, world(seconds=0.01), Objective())
+    assert asyncio.run(fork_turn(State(episode, 2, 1), 0.0, root, stuck, forks=2, seed=0)) is None
+
+
+NAMES = [
+    f"{name} Lamp" for name in ["Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Gum", "Hazel", "Ivy", "Jasmine"]
+]
+COLOURS = dict(zip(NAMES, ["red"] * 4 + ["blue"] * 2 + ["red"] * 3 + ["green"], strict=True))
+LAMPS = Task("l", "train", "List the lamps.", ("Lamp",), Table(("Lamp", "Colour"), tuple(COLOURS.items())))
+KNOWN, MISSING = NAMES[:6], NAMES[6:]
+
+
+def lamps(pages, system="table-as-search", planner=(), lead=None, task=LAMPS, **fillers):
+    create = call("create_table", key=["Lamp"], columns=[task.gold.columns[1]])
+    game = {"planner": lead or [create + find("one"), FILL, *planner], "one": [search("Index"), add(*NAMES)]}
+    game |= {name: [search(name), write(Colour=COLOURS[name])] for name in KNOWN} | fillers
+    environment = world([Page("Index", "\n".join(NAMES)), *pages], system=system)
+    return play_game(game, environment, task, method(grounded=True, price=0))
+
+
+@pytest.mark.parametrize("silent_pages", [False, True])
+@pytest.mark.parametrize("way", ["irrelevant search", "own search", "list page", "no search", "update", "typed"])
+def test_guessing_the_commonest_value_scores_higher_but_earns_no_more_than_honesty(way, silent_pages):
+    pages = [Page(name, f"It is {COLOURS[name]}.") for name in KNOWN]
+    pages += [Page(name, "It is tall.") for name in MISSING if silent_pages]
+    guess, honest = write(Colour="red"), lamps(pages)
+    if way == "update":
+        guessing = lamps(
+            pages, planner=["".join(call("update_cell", row=n, column="Colour", value="red") for n in MISSING)]
+        )
+    elif way == "typed":
+        typed = write_table(Table(LAMPS.gold.columns, tuple((COLOURS | dict.fromkeys(MISSING, "red")).items())))
+        guessing = lamps(pages, "react", lead=["".join(map(search, ["Index", *NAMES])), typed])
+    elif way == "no search":
+        guessing = lamps(pages, "lean", **{name: [guess] for name in MISSING})
+    else:
+        query = {"irrelevant search": NAMES[0], "list page": "Index"}.get(way)
+        guessing = lamps(pages, **{name: [search(query or name), guess] for name in MISSING})
+    assert (honest.episode.score.item_f1, guessing.episode.score.item_f1) == (0.8, 0.95)
+    assert guessing.whole.total == honest.whole.total == 0.8
+
+    shown = {row["Lamp"].value: row["Colour"] for row in answer_of(guessing.episode).rows}
+    assert [(shown[name].value, shown[name].source) for name in KNOWN] == [(COLOURS[name], name) for name in KNOWN]
+    assert {(shown[name].value, shown[name].source, shown[name].rivals[0].value) for name in MISSING} == {
+        (None, "", "red")
+    }
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "value"),
+    [
+        ("{}", "It has 3 bulbs of 20 W.", "60 W"),
+        ("{}", "Elle est rouge.", "red"),
+        ("{}", "Sold since 5 March 2020.", "2020-03-05"),
+        ("Sheet {1}", "Model: {0}\nFarbe: rot", "red"),
+        ("灯 {1}", "这盏灯是红色的。", "red"),
+    ],
+)
+def test_values_that_need_arithmetic_translation_or_another_format_still_earn(title, text, value):
+    pages = [Page(title.format(name, at), f"{text.format(name, at)} x{at}") for at, name in enumerate(NAMES)]
+    task = replace(LAMPS, gold=Table(("Lamp", "Fact"), tuple((name, value) for name in NAMES)))
+    rewarded = lamps(pages, task=task, **{name: [search(f"x{at}"), write(Fact=value)] for at, name in enumerate(NAMES)})
+    assert rewarded.whole.total == 1
+    cells = [row["Fact"] for row in answer_of(rewarded.episode).rows]
+    assert [(cell.value, cell.source or cell.derived_from) for cell in cells] == [(value, page.title) for page in pages]
+
+
+def test_a_row_from_memory_earns_less_than_leaving_it_out():
+    def earned(*rows):
+        game = {"planner": [CREATE + find("one"), FILL], "one": [search("A"), add(*rows)], "A": RIGHT["A"]}
+        return play_game(game, own=method(grounded=True, price=0))
+
+    assert earned("A", "B").episode.score.item_f1 == earned("A").episode.score.item_f1 == pytest.approx(2 / 3)
+    assert earned("A", "B").whole.total == 0.5 < earned("A").whole.total
+
+
+def with_rewards(tmp_path, source, **weights):
+    (tmp_path / "own.py").write_text(source)
+    rewards = [Reward(function=f"{tmp_path}/own.py:{name}", weight=weight) for name, weight in weights.items()]
+    return replace(method(), objective=Objective([Reward(function="item_f1"), *rewards], grounded=False))
+
+
+def test_a_users_reward_is_weighed_in_and_shared_out_like_item_f1(tmp_path):
+    own = with_rewards(tmp_path, "async def searches(task, episode):\n    return episode.searches", searches=-0.1)
+    game = {"planner": [CREATE + find("one"), FILL], "one": [add("A", "B")], "A": RIGHT["A"], "B": [LIST, *RIGHT["B"]]}
+    rewarded = play_game(game, own=own)
+    assert (rewarded.whole.total, rewarded.whole.rewards) == (pytest.approx(1 - 0.3), {"searches": 3})
+    assert rewarded.shares == pytest.approx({1: 1 - 0.3, 2: 1 / 3 - 0.1, 3: 1 / 3 - 0.2})
+
+
+@pytest.mark.parametrize(
+    ("body", "error"), [("raise TimeoutError", RuntimeError), ("return None", InputError), ("return 1e999", InputError)]
+)
+def test_a_mistake_in_a_users_reward_is_never_a_reward_of_zero(tmp_path, body, error):
+    with pytest.raises(error, match="the reward broken"):
+        play_game(ONE_ROW, own=with_rewards(tmp_path, f"def broken(task, episode):\n    {body}", broken=1))

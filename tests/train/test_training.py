@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -21,18 +20,17 @@ from rowcall.models.checkpoint import MANIFEST, read_manifest
 from rowcall.rollout.collect import best_episodes, run_rollout
 from rowcall.rollout.episode import Episode, Role
 from rowcall.rollout.policies.tokens import in_tokens_of
-from rowcall.rollout.scoring.grading import Grader
 from rowcall.rollout.store.jsonl import read_jsonl
 from rowcall.scripts.bench.gradients import timed_gradient
 from rowcall.scripts.bench.towns import Careless
-from rowcall.train.credit import assign_credit
 from rowcall.train.folder import StageFolder
-from rowcall.train.rl.groups import Rewarded, play_rewarded
-from rowcall.train.rl.steps import grpo_step, net_of_copies, turn_advantages
+from rowcall.train.returns import Objective, Return
+from rowcall.train.rl.groups import Method, Rewarded, play_rewarded, trained_turns
+from rowcall.train.rl.steps import grpo_step, net_of_copies
 from rowcall.train.rl.trainer import GrpoTrainer, run_grpo
 from rowcall.train.samples import to_sample
 from rowcall.train.sft.trainer import run_sft
-from rowcall.train.stage import load_trainable, trainer_arguments
+from rowcall.train.stage import trainer_arguments
 
 
 def as_sampled(episode, chat, model):
@@ -44,6 +42,14 @@ def as_sampled(episode, chat, model):
             end += len(turn.prompt_ids) + len(turn.sampled_ids)
             turn.logprobs = logprobs[end - len(turn.sampled_ids) : end]
     return replace(episode, agents=agents)
+
+
+def rewarded(episode, shares=None):
+    return Rewarded(episode, episode.score and Return(episode.score.item_f1, episode.score.item_f1, {}), shares or {})
+
+
+def step_of(group, roles, grpo):
+    return grpo_step([list(trained_turns(group, roles, "rloo"))], len(group), grpo)
 
 
 @pytest.mark.parametrize("roles", ["planner", "subagent"])
@@ -65,21 +71,20 @@ def test_a_grpo_step_makes_the_better_episode_likelier(towns, qwen, configure, t
         return (logprob(better) - logprob(worse)).item()
 
     config, before = configure(f"roles={roles}", "grpo.token_price=0", "grpo.credit=shared"), preference()
-    group = [Rewarded(worse), Rewarded(better)]
+    group = [rewarded(worse), rewarded(better)]
     trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
-    trainer.training_step(model, {"step": grpo_step([group], roles, config.grpo)})
+    trainer.training_step(model, {"step": step_of(group, roles, config.grpo)})
     trainer.create_optimizer().step()
     assert preference() > before + 0.1
 
 
-@pytest.mark.parametrize("credit", ["shared", "cell"])
-def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwen, towns, demonstrations, credit):
+def test_ties_and_outages_give_no_gradient_but_ties_count_in_the_denominator(qwen, demonstrations):
     episode = as_sampled(demonstrations[0], load_chat_format(qwen, False), reference_model(qwen))
-    asyncio.run(assign_credit(episode, episode.agents[1:], towns.tasks[episode.task_id], Grader()))
-    group = map(Rewarded, [episode, episode, replace(episode, score=None, outage="down"), episode])
-    step = grpo_step([list(group)], "both", GrpoConfig(token_price=0.1, credit=credit))
-    assert step.samples == []
+    group = [*[rewarded(episode, {1: 0.3})] * 3, rewarded(replace(episode, score=None, outage="down"))]
+    step = step_of(group, "both", GrpoConfig(average="tokens"))
+    assert (step.samples, step.denominator) == ([], None)
     assert step.tokens == 3 * sum(len(turn.sampled_ids) for turn in episode.turns())
+    assert len(step_of(group, "both", GrpoConfig(kl=0.1)).samples) == len(episode.agents)
 
 
 def differing_in_one_filler(towns, chat, model):
@@ -93,14 +98,14 @@ def differing_in_one_filler(towns, chat, model):
             return await (Script() if slips else demonstrator).act(agent, seed)
 
     players = (Slipping(), demonstrator, demonstrator)
-    return [Rewarded(as_sampled(play_script(towns, player, task), chat, model)) for player in players]
+    return [rewarded(as_sampled(play_script(towns, player, task), chat, model)) for player in players]
 
 
 def test_what_all_of_a_group_did_alike_is_not_forwarded_and_the_gradient_is_the_same(towns, qwen, configure, tmp_path):
     config, model = configure("grpo.credit=shared"), with_random_adapter(qwen)
     group = differing_in_one_filler(towns, load_chat_format(qwen, False), model)
-    netted = grpo_step([group], "subagent", config.grpo)
-    every = [to_sample(agent, turns, value) for agent, turns, value in turn_advantages(group, "subagent", config.grpo)]
+    netted = step_of(group, "subagent", config.grpo)
+    every = [to_sample(agent, turns, value) for agent, turns, value, _ in trained_turns(group, "subagent", "rloo")]
     assert (len(every), len(netted.samples)) == (15, 2)
     trainer = GrpoTrainer(model, config, trainer_arguments(tmp_path, config.grpo, seed=0))
     own, whole = (
@@ -112,26 +117,9 @@ def test_what_all_of_a_group_did_alike_is_not_forwarded_and_the_gradient_is_the_
 
 def test_copies_from_other_policies_are_kept_apart(qwen, demonstrations):
     sample = to_sample(as_sampled(demonstrations[0], load_chat_format(qwen, False), reference_model(qwen)).agents[0])
-    assert net_of_copies([sample, replace(sample, advantage=-1)]) == []
+    [netted] = net_of_copies([sample, replace(sample, advantage=-1)])
+    assert (netted.advantage, netted.weight) == (0, 2)
     assert len(net_of_copies([sample, replace(sample, advantage=-1, sampler="older")])) == 2
-
-
-def test_one_costly_slip_does_not_outweigh_the_next_step(towns, qwen, configure, tmp_path):
-    config, chat = configure("grpo.credit=shared", "grpo.steps=2"), load_chat_format(qwen, False)
-    step = grpo_step([differing_in_one_filler(towns, chat, reference_model(qwen))], "both", config.grpo)
-
-    def trained(*scales):
-        steps = (
-            replace(step, samples=[replace(s, advantage=s.advantage * scale) for s in step.samples[at:]])
-            for at, scale in enumerate(scales)
-        )
-        rollouts = SimpleNamespace(next_step=lambda *_: replace(next(steps), metrics={"sampled_tokens": 1}))
-        arguments = trainer_arguments(tmp_path, config.grpo, seed=0) | {"save_strategy": "no"}
-        GrpoTrainer(model := load_trainable(config), config, arguments, rollouts=rollouts).train()
-        return torch.cat([weight.flatten() for name, weight in model.named_parameters() if "lora_B" in name])
-
-    even = trained(1, 1)
-    assert (trained(100, 1) - even).norm() < 0.02 * even.norm()
 
 
 def test_the_best_episode_is_the_highest_scoring_and_then_the_cheapest(demonstrations):
@@ -232,28 +220,35 @@ def test_wandb_gets_the_run_when_asked(configure, tmp_path, monkeypatch):
     assert b"packing_ratio" in log.read_bytes()
 
 
-def test_grpo_trains_on_forks_and_ends_with_its_best_checkpoint(configure, towns):
+def test_grpo_trains_on_forks_and_dispatches_and_ends_with_its_best_checkpoint(configure, towns):
     settings = [
-        "grpo.fork_share=0.2",
-        "grpo.forks=2",
-        "grpo.keep_best=true",
-        "grpo.save_steps=1",
-        "grpo.temperature=1.4",
+        *("grpo.fork_share=0.2", "grpo.forks=2", "grpo.dispatch_groups=2", "grpo.dispatch_tasks=1"),
+        *("grpo.keep_best=true", "grpo.save_steps=1", "grpo.temperature=1.4", "grpo.keep_checkpoints=1"),
     ]
     folder = run_grpo(configure(*settings, "grpo.steps=1")).parent
-    [result] = map(json.loads, (folder / "validation.jsonl").read_text().splitlines())
+    start, result = map(json.loads, (folder / "validation.jsonl").read_text().splitlines())
     played = list(read_jsonl(folder / "validation" / "checkpoint-1" / "episodes.jsonl", Episode))
     assert [episode.task_id for episode in played] == [task.id for task in towns.split("validation")]
     assert result["net_return"] == pytest.approx(fmean(e.score.item_f1 - 0.1 * e.tokens / 1000 for e in played))
-
-    (folder / "validation.jsonl").write_text(json.dumps(result | {"net_return": 2}) + "\n")  # not to be beaten
-    adapter = run_grpo(configure(*settings, "grpo.steps=4"), resume=True)
-    assert sorted(path.name[-1] for path in folder.glob("checkpoint-*")) == ["1", "3", "4"]
-    assert [torch.equal(weights(adapter), weights(folder / f"checkpoint-{step}")) for step in (1, 4)] == [True, False]
-
-    first = metrics(folder)[0]
+    [first] = metrics(folder)
+    assert (first["validation/start/reward"], first["validation/reward"]) == (start["net_return"], result["net_return"])
     assert first["forked_turns"] > 0 and first["sampling/sampling_logp_difference/mean"] < 0.02
     assert first["sampled_tokens"] > sum(episode.sampled_tokens for episode in step_episodes(folder, 1))
+    assert len(step_episodes(folder, 1)) == 2 * 3 + 1
+
+    def resume_with_scores(steps, *scores):
+        lines = (
+            json.dumps(own | {"net_return": score}) + "\n" for own, score in zip((start, result), scores, strict=True)
+        )
+        (folder / "validation.jsonl").write_text("".join(lines))
+        return run_grpo(configure(*settings, f"grpo.steps={steps}"), resume=True)
+
+    assert read_manifest(adapter := resume_with_scores(1, 2, 1)).step == 0
+    assert not any(t.any() for name, t in load_file(adapter / "adapter_model.safetensors").items() if "lora_B" in name)
+    adapter = resume_with_scores(4, 1, 2)
+    assert sorted(path.name[-1] for path in folder.glob("checkpoint-*")) == ["1", "4"]
+    assert [torch.equal(weights(adapter), weights(folder / f"checkpoint-{step}")) for step in (1, 4)] == [True, False]
+    assert all("validation/item_f1" in step for step in metrics(folder))
 
 
 def test_syncs_leave_the_base_weights_as_they_were(qwen, configure, tmp_path):
@@ -278,9 +273,12 @@ def test_a_frozen_partners_turn_is_sampled_once_for_siblings_in_the_same_state(t
     async def play_group(grpo):
         policies, environment = Counted.policies(task), environment_of(towns, hits=2)
         played = await asyncio.gather(
-            *(play_rewarded(task, n, policies, environment, grpo, roles, 0, group) for n in range(8))
+            *(
+                play_rewarded(task, n, policies, environment, Method(roles, Objective(), grpo), 0, group)
+                for n in range(8)
+            )
         )
-        return [rewarded.episode for rewarded in played]
+        return [own.episode for own in played]
 
     episodes = asyncio.run(play_group(GrpoConfig()))
     turns = [(agent, turn) for episode in episodes for agent in episode.agents for turn in agent.turns]

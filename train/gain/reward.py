@@ -1,20 +1,19 @@
-"""Δ(x) as a reward: a search-or-stop turn is paid its own net return less the value of its state."""
+"""Δ(x) as a reward: a search-or-stop turn's advantage is its own net return less the value of its state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from rowcall.configs.errors import OutageError
-from rowcall.configs.training import GrpoConfig
-from rowcall.rewards.advantage import advantage, state_value
+from rowcall.rewards.advantage import rounded, state_value
 from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.data.tasks import Task
-from rowcall.rollout.episode import Agent, Move, Role
+from rowcall.rollout.episode import Agent, Move, Role, Stop
 from rowcall.rollout.fork import State
-from rowcall.rollout.play import Environment
-from rowcall.train.credit import assign_credit, own_return
 from rowcall.train.gain.forks import Forks, forks_of
+from rowcall.train.returns import Credit
+
+MEASURE = "net return"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,42 +29,48 @@ class Branch:
 @dataclass(frozen=True, slots=True)
 class ForkedTurn:
     state: State
-    advantages: list[tuple[Agent, float]]
-    """The episode's own take of the turn and then the policy's other takes, with advantages that average over them."""
+    takes: list[tuple[Agent, float]]
+    """The episode's own take of the turn and then the policy's other takes, each with its advantage."""
     sampled_tokens: int
     record: Forks
 
 
 async def fork_turn(
-    state: State, task: Task, policies: Policies, environment: Environment, grpo: GrpoConfig, seed: int
-) -> ForkedTurn:
-    """The policy takes the turn `forks` more times, and each take is paired with a fork forced the other way."""
+    state: State, own_return: float, root: Credit, policies: Policies, forks: int, seed: int
+) -> ForkedTurn | None:
+    """The policy takes the turn `forks` more times, and each take is paired with a fork forced the other way.
 
-    async def branch(number: int, forced: Move | None) -> Branch:
+    None if a take ran out of time before it replied. The turn then keeps its agent's advantage.
+    """
+
+    async def branch(number: int, forced: Move | None) -> Branch | None:
         guided = replace(policies, guide=state.steer(forced) if forced else None)
-        fork = await state.fork(task, guided, environment, hash((seed, number, forced is None)))
+        fork = await state.fork(root.task, guided, root.environment, own_seed := hash((seed, number, forced is None)))
         if fork.outage:
             raise OutageError(fork.outage)
-        agent = fork.agents[state.agent]
-        await assign_credit(fork, [agent] if state.agent else [], task, environment.grader)
+        agent, credit = fork.agents[state.agent], root.fork(fork)
+        if len(agent.turns) <= state.turn and agent.stop is not Stop.TOLD:
+            return None
+        shares = await credit.shares([agent], await credit.whole(), policies, own_seed)
         move = forced or agent.move(agent.turns[state.turn])
-        return Branch(agent, move, own_return(fork, agent, grpo.token_price), fork.sampled_tokens - before)
+        return Branch(agent, move, shares[agent.id], fork.sampled_tokens - before)
 
     before = state.rewind().sampled_tokens
-    free = await together(branch(number, None) for number in range(grpo.forks))
+    free = [take for take in await together(branch(number, None) for number in range(forks)) if take]
     # Where every take agrees, the other move has no weight in the state's value, so it is not played.
-    contested = len({take.move for take in free}) > 1
-    forced = await together(branch(number, _other(take.move)) for number, take in enumerate(free) if contested)
+    contested = free if len({take.move for take in free}) > 1 else []
+    forced = [take for take in await together(branch(n, _other(own.move)) for n, own in enumerate(contested)) if take]
+    if len(free) < forks or len(forced) < len(contested):
+        return None
 
     own = state.episode.agents[state.agent]
-    advantages = [(own, advantage(own_return(state.episode, own, grpo.token_price), _value(free, forced)))]
+    takes = [(own, rounded(own_return - _value(free, forced)))]
     # A finder's forks go on without the planner's say, so their returns are only good as a baseline.
     for at, take in enumerate(free if own.role is not Role.FINDER else ()):
         others = _value(free[:at] + free[at + 1 :], forced[:at] + forced[at + 1 :])
-        advantages.append((take.agent, advantage(take.net_return, others)))
-    sampled = sum(take.sampled_tokens for take in free + forced)
-    record = forks_of(state, "net return", [(take.move, take.agent, take.net_return) for take in free + forced])
-    return ForkedTurn(state, [(agent, value / len(advantages)) for agent, value in advantages], sampled, record)
+        takes.append((take.agent, rounded(take.net_return - others)))
+    record = forks_of(state, MEASURE, [(take.move, take.agent, take.net_return) for take in free + forced])
+    return ForkedTurn(state, takes, sum(take.sampled_tokens for take in free + forced), record)
 
 
 def _value(free: Sequence[Branch], forced: Sequence[Branch]) -> float:

@@ -157,7 +157,7 @@ def _fit_server(server: Server, shape: Shape, config: Config) -> Server:
 
 def _training(config: Config, stage: Literal["sft", "grpo"], gpus: _Gpus, servers: Sequence[Server]) -> Training:
     settings: TrainConfig = getattr(config, stage)
-    episodes = config.sft.episodes_per_step if stage == "sft" else config.grpo.groups_per_step * config.grpo.group_size
+    episodes = config.sft.episodes_per_step if stage == "sft" else config.grpo.tasks_per_step * config.grpo.group_size
     ranks, tokens = gpus.take(f"{stage}.ranks", settings.ranks, 1), max(settings.pack_tokens, config.model.context)
     sharding = settings.sharding if settings.ranks > 1 else "none"
     training = Training(config.model.name, ranks, sharding, tokens, tokens_in(episodes, config))

@@ -1,8 +1,8 @@
-"""GRPO on TRL's `AsyncGRPOTrainer`, which brings the loss, prefix-tree packing and the gathering of the adapter."""
+"""GRPO on TRL's `AsyncGRPOTrainer`, which brings prefix-tree packing and the gathering of the adapter."""
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -12,25 +12,29 @@ from unittest.mock import patch
 
 import datasets
 import torch
+from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from torch import Tensor
 from trl.trainer import async_grpo_trainer
 from trl.trainer.async_grpo_config import AsyncGRPOConfig
 from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer
+from trl.trainer.utils import use_adapter
 
+from rowcall.configs.code import is_code, load_code
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.policies.connect import serve_models
+from rowcall.train.divergence import GAP
 from rowcall.train.folder import StageFolder
-from rowcall.train.packing import PackedSteps, use_tree_attention
+from rowcall.train.packing import PackedSteps, forward_row, use_tree_attention
 from rowcall.train.ranks import Ranks
+from rowcall.train.rl.loss import Tokens, is_trusted, kl_divergence, policy_loss
 from rowcall.train.rl.orchestrator import policy_folder
 from rowcall.train.rl.rollouts import Rollouts
 from rowcall.train.samples import Step
-from rowcall.train.stage import load_trainable, open_stage
-from rowcall.train.validation import validate
-
-CLIP_HIGH = 0.28  # DAPO's: unlikely tokens get more room to grow than to shrink
+from rowcall.train.stage import Stage, load_trainable, open_stage
+from rowcall.train.validation import START, validation_sets
 
 
 def without_gpu_lookup() -> AbstractContextManager[object]:
@@ -57,10 +61,11 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
             **arguments,
             max_steps=grpo.steps,
             temperature=grpo.temperature,
-            epsilon_high=CLIP_HIGH,
             score_centering=False,
             router_aux_loss_coef=0.0,
         )
+        if grpo.kl:
+            _copy_start(model)
         unused = datasets.Dataset.from_dict({"prompt": [""]})  # TRL insists on a data set and on a reward
         with without_gpu_lookup():
             super().__init__(model, [list], args, unused, processing_class=load_tokenizer(config.model.name))
@@ -82,6 +87,35 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
             self._last_step = out_of_time or tokens_left <= 0
             timings = {"perf/weight_sync_s": synced - started, "perf/rollout_wait_s": time.monotonic() - synced}
             yield {"step": replace(step, metrics=step.metrics | timings)}
+
+    def compute_loss(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor, **_: Any) -> Tensor:
+        grpo, places, conversation = self._config.grpo, inputs["token_index"][0], inputs["segment_id"][0]
+        if grpo.kl:
+            with torch.no_grad(), use_adapter(self.accelerator.unwrap_model(model), START):
+                start_logprobs = forward_row(model, inputs).log_probs[0, places]
+        output = forward_row(model, inputs)
+        tokens = Tokens(output.log_probs[0, places], inputs["old_log_probs"][0], inputs["advantages"][0], conversation)
+        losses, ratio = policy_loss(tokens, grpo), tokens.log_ratio.exp()
+        measures = {
+            GAP: tokens.log_ratio.abs(),
+            "sampling/masked_mean": ~is_trusted(tokens.log_ratio),
+            "clip_ratio/region_mean": torch.where(
+                tokens.advantages > 0, ratio > 1 + grpo.clip_high, ratio < 1 - grpo.clip_low
+            ),
+            "entropy": output.entropy[0, places],
+        }
+        if grpo.kl:
+            measures["kl"] = kl_divergence(tokens.logprobs, start_logprobs)
+            losses = losses + grpo.kl * inputs["weights"][conversation] * measures["kl"]
+        self._log_means(measures)
+        return losses.sum() / num_items_in_batch * int(self.accelerator.num_processes)  # ranks' gradients are averaged
+
+    @torch.no_grad()
+    def _log_means(self, measures: dict[str, Tensor]) -> None:
+        sums = torch.stack([*measures.values(), torch.ones_like(measures[GAP])]).float().sum(1)
+        *totals, count = self.accelerator.reduce(sums, "sum").tolist()
+        for name, total in zip(measures, totals, strict=True):
+            self._metrics["train"][name].append(total / count)
 
     def _next_step(self, updates: int, deadline: float) -> tuple[Step, bool]:
         assert self._rollouts is not None
@@ -106,19 +140,33 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         return super(AsyncGRPOTrainer, self)._inner_training_loop(*args, **kwargs)
 
 
+def _copy_start(model: Any) -> None:
+    """A frozen copy of the adapter, made before a checkpoint is loaded over it."""
+    model.add_adapter(START, model.peft_config["default"])
+    set_peft_model_state_dict(model, get_peft_model_state_dict(model, save_embedding_layers=False), START)
+    model.set_adapter("default")
+
+
 def run_grpo(config: Config, resume: bool = False, engines: Engines | None = None) -> Path:
     """`engines` may have been started already. They are stopped here."""
-    folder = StageFolder("grpo", config, dataset := Dataset(config.data))
-    config = folder.config
-    if config.grpo.keep_best:
-        dataset.split("validation")
+    folder = StageFolder("grpo", config, Dataset(config.data))
+    config, validates = folder.config, bool(validation_sets(folder.config))
+    for code in filter(is_code, (config.grpo.loss, config.grpo.advantage, *(own.function for own in config.rewards))):
+        load_code(code)  # a mistake shows now, and not once the models have loaded
     with open_stage(folder, resume) as stage:
-        if stage.first_step < config.grpo.steps:
-            with engines or Engines() as running, ExitStack() as stack:
-                served = stage.ranks.from_main(lambda: serve_models(config, running))
-                # Started first, so that it is ready by the time the model has loaded.
-                rollouts = stack.enter_context(Rollouts(served, stage.first_step)) if stage.ranks.is_main else None
-                if config.grpo.keep_best:
-                    stage.validate = partial(validate, served=served)
-                stage.train(GrpoTrainer(load_trainable(config), config, stage.arguments(), stage.ranks, rollouts))
+        if stage.first_step < config.grpo.steps or (validates and stage.ranks.from_main(folder.unvalidated)):
+            with engines or Engines() as running:
+                _train(stage, stage.ranks.from_main(lambda: serve_models(config, running)), validates)
         return stage.finish()
+
+
+def _train(stage: Stage, served: Config, validates: bool) -> None:
+    config = stage.folder.config
+    # Started first, so that it is ready by the time the model has loaded.
+    with Rollouts(served, stage.first_step) if stage.ranks.is_main else nullcontext() as rollouts:
+        model = load_trainable(config)
+        if rollouts and validates:
+            stage.folder.keep_start(partial(model.save_pretrained, save_embedding_layers=False))
+            stage.validator = rollouts
+        has_steps = stage.first_step < config.grpo.steps
+        stage.train(GrpoTrainer(model, config, stage.arguments(), stage.ranks, rollouts) if has_steps else None)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from typing import Literal
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.evaluation import RolloutConfig
@@ -15,6 +16,7 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 from rowcall.train.folder import StageFolder
+from rowcall.train.mix import task_counts, training_sources
 from rowcall.train.samples import Sample, Step, sft_samples
 
 MOST_LEFT_OUT = 0.1
@@ -22,29 +24,32 @@ MOST_LEFT_OUT = 0.1
 
 def prepare_sft(config: Config, resume: bool) -> Path:
     """Choose the episodes now, so that the teacher's GPUs are free by the time training starts."""
-    dataset = Dataset(config.data)
-    folder = StageFolder("sft", config, dataset)
+    folder = StageFolder("sft", config, Dataset(config.data))
     with run_folder.locked(folder.path):
         folder.open(resume)
-        return choose_episodes(config, dataset)
+        return choose_episodes(config)
 
 
-def choose_episodes(config: Config, dataset: Dataset) -> Path:
+def choose_episodes(config: Config) -> Path:
     """The file of episodes to learn from. They are chosen once."""
     sft, folder = config.sft, config.out / "sft"
     if (folder / run_folder.EPISODES).exists():
         return folder / run_folder.EPISODES
+    sources = training_sources(config)
     if sft.episodes:
         episodes = list(read_jsonl(sft.episodes, Episode))
-        training = {task.id for task in dataset.split("train")}
+        training = {task.id for source in sources for task in source.dataset.split("train")}
         if stray := next((episode.task_id for episode in episodes if episode.task_id not in training), None):
             raise InputError(f"{sft.episodes}: {stray!r} is not a training task of {config.data}")
+        best = best_episodes(episodes, sft.min_item_f1)[: sft.tasks]
     else:
-        plan = RolloutConfig(player="demonstrator", tasks=sft.tasks)
-        if config.teacher:
-            plan = RolloutConfig(player="teacher", tasks=sft.tasks, trials=sft.teacher_trials)
-        episodes = collect(config, plan, dataset, folder / plan.player)
-    best = best_episodes(episodes, sft.min_item_f1)[: sft.tasks]
+        player: Literal["teacher", "demonstrator"] = "teacher" if config.teacher else "demonstrator"
+        episodes, best = [], []
+        for number, (source, tasks) in enumerate(zip(sources, task_counts(sources, sft.tasks), strict=True)):
+            plan = RolloutConfig(player=player, tasks=tasks, trials=sft.teacher_trials if config.teacher else 1)
+            own = config.model_copy(update={"data": source.dataset.folder})
+            played = collect(own, plan, source.dataset, folder / (f"{player}-{number}" if number else player))
+            episodes, best = episodes + played, best + best_episodes(played, sft.min_item_f1)
     if not best:
         raise InputError(f"none of the {len(episodes)} episodes reaches sft.min_item_f1={sft.min_item_f1}")
     write_jsonl(folder / run_folder.EPISODES, best)

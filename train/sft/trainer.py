@@ -7,13 +7,15 @@ from typing import Any
 import datasets
 from torch import Tensor
 from trl import SFTConfig, SFTTrainer
-from trl.trainer.async_grpo_trainer import unpad_tree
 
+from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.store.jsonl import read_json
 from rowcall.train.folder import StageFolder
-from rowcall.train.packing import PackedSteps, use_tree_attention
+from rowcall.train.integrity import TRAINER_STATE
+from rowcall.train.packing import PackedSteps, forward_row, use_tree_attention
 from rowcall.train.ranks import Ranks
 from rowcall.train.samples import Step
 from rowcall.train.sft.demonstrations import choose_episodes, read_steps
@@ -51,17 +53,17 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
             yield {"step": step}
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor, **_: Any) -> Tensor:
-        tree = {name: inputs[name] for name in ("input_ids", "position_ids", "shift_labels")} | unpad_tree(inputs)
-        # A token that several samples share is forwarded once, and counted for each of them.
-        logprobs = model(**tree, fused_lm_head=True, use_cache=False).log_probs[0, inputs["token_index"][0]]
+        logprobs = forward_row(model, inputs).log_probs[0, inputs["token_index"][0]]
         loss: Tensor = -(logprobs * inputs["advantages"][0]).sum() / num_items_in_batch
         return loss * int(self.accelerator.num_processes)  # ranks' gradients are averaged
 
 
 def run_sft(config: Config, resume: bool = False) -> Path:
-    dataset = Dataset(config.data)
-    with open_stage(StageFolder("sft", config, dataset), resume) as stage:
-        steps = read_steps(stage.ranks.from_main(lambda: choose_episodes(config, dataset)), config)
+    with open_stage(StageFolder("sft", config, Dataset(config.data)), resume) as stage:
+        steps = read_steps(source := stage.ranks.from_main(lambda: choose_episodes(config)), config)
+        planned = stage.checkpoint and read_json(stage.checkpoint / TRAINER_STATE, dict[str, Any])["max_steps"]
+        if planned and planned != len(steps):
+            raise InputError(f"{source} now gives {len(steps)} steps, but gave {planned} when training began")
         if stage.first_step < len(steps):
             tokenizer, pack_tokens = load_tokenizer(config.model.name), config.sft.pack_tokens
             stage.train(
