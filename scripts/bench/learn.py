@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from statistics import fmean
 
@@ -16,7 +17,8 @@ from rowcall.scripts.bench.tracks import ROWCALL, STOCK, Track
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
 
-TUNING_SEED, TUNING_SHARE = 100, 0.5
+TUNING_SEED, TUNING_SHARE, ABLATION_SEED = 100, 0.5, 200
+_ABLATIONS = ("grpo.dispatch_groups=0 grpo.groups_per_step=1", "grpo.credit=shared")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class Rules:
     """The stock trainer gets this many times the seconds, in tuning too."""
     marks: int
     seeds: int
+    ablate: bool = False
 
     def limit(self, side: str) -> float:
         return self.seconds * (self.patience if side == STOCK else 1)
@@ -43,9 +46,15 @@ class Race:
     costs: dict[str, Cost]
     curves: list[Curve]
     tuning: list[Curve]
+    ablation: list[Curve]
+    """Rowcall with one more of its parts taken away each time, for the same seconds."""
 
     def print(self) -> None:
-        for title, curves in (("Validation Item-F1", self.tuning), ("Test Item-F1", self.curves)):
+        for title, curves in (
+            ("Validation Item-F1", self.tuning),
+            ("Test Item-F1", self.curves),
+            ("Ablation", self.ablation),
+        ):
             rows = [(own.side, own.seed, own.settings, "  ".join(map(str, own.points))) for own in curves]
             if rows:
                 print_rows(title, ("Trainer", "Seed", "Settings", "Curve"), rows)
@@ -77,14 +86,18 @@ class HeldOutScorer:
         count, limit = self._rules.marks, self._rules.limit(side)
         return self._curve(side, seed, settings, [limit * n / count for n in range(1, count + 1)], "test", target)
 
+    def ablate(self, settings: str) -> list[Curve]:
+        variants = (" ".join([settings, *_ABLATIONS[:count]]) for count in range(len(_ABLATIONS) + 1))
+        return [self._curve(ROWCALL, ABLATION_SEED, own, [self._rules.seconds], "test", 1) for own in variants]
+
     def _curve(self, side: str, seed: int, settings: str, marks: Sequence[float], split: Split, target: float) -> Curve:
         """Adapters are scored after the run, and only until one has reached the target."""
-        from rowcall.scripts.bench.timed_training import race
+        from rowcall.scripts.bench.timed_training import train_timed
 
-        name = f"{side}-{self._track.candidates[side].index(settings)}-seed-{seed}"
+        name = f"{side}-{sha256(settings.encode()).hexdigest()[:6]}-seed-{seed}"
         config = self._track.config(*settings.split(), f"seed={seed}", f"out={self._track.start.out / name}")
         points = [Point(0, 0, self.score(None, split))]
-        for snapshot in race(config, side == STOCK, marks):
+        for snapshot in train_timed(config, side == STOCK, marks):
             points.append(Point(snapshot.seconds, snapshot.sampled_tokens, self.score(snapshot.adapter, split)))
             if points[-1].item_f1 >= target:
                 break
@@ -101,7 +114,8 @@ def bench_learn(track: Track, rules: Rules) -> Race:
         ranked = sorted(tuning, key=lambda curve: curve.points[-1].item_f1)
         best = {side: own[0] for side, own in track.candidates.items()} | {own.side: own.settings for own in ranked}
         curves = [scorer.test(side, seed, best[side], target) for seed in range(rules.seeds) for side in best]
+        ablation = scorer.ablate(best[ROWCALL]) if rules.ablate else []
     costs = {side: Cost.of([curve for curve in curves if curve.side == side], target) for side in best}
     own, stock = costs[ROWCALL], costs[STOCK]
     ratio = stock.seconds.median / own.seconds.median if own.median_is_known else None
-    return Race(track.start.roles, target, ratio, not stock.median_is_known, costs, curves, tuning)
+    return Race(track.start.roles, target, ratio, not stock.median_is_known, costs, curves, tuning, ablation)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 
 import datasets
 import torch
@@ -12,20 +12,37 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.async_grpo_config import AsyncGRPOConfig
-from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer, AsyncRolloutLoop, Rollout, TurnRecord
+from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer, AsyncRolloutLoop, Rollout, TurnRecord, _by_token_id
 
 from rowcall.configs.schema import Config
+from rowcall.models.client import EngineClient
 from rowcall.models.pretrained import load_tokenizer
+from rowcall.rewards.advantage import net_return
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect_for_training, policies_of
 from rowcall.rollout.trials import open_environment
-from rowcall.train.credit import own_return
 from rowcall.train.packing import collate, fill_rows, use_tree_attention
-from rowcall.train.rl.orchestrator import task_at
-from rowcall.train.rl.trainer import CLIP_HIGH, without_gpu_lookup
+from rowcall.train.rl.schedule import task_at
+from rowcall.train.rl.trainer import without_gpu_lookup
 from rowcall.train.samples import Sample, Step, trained_agents
+
+
+class TopLogprobsClient(EngineClient):
+    """Also keeps each reply's likeliest tokens, which TRL's score centering needs."""
+
+    count = 0
+    top: ClassVar[dict[tuple[float, ...], list[dict[str, float]]]] = {}
+    """By the log-probs of the reply."""
+
+    async def _generate(self, path: str, body: dict[str, Any], *rest: Any) -> Any:
+        reply = await super()._generate(
+            path, body | {"logprobs": self.count, "return_tokens_as_token_ids": True}, *rest
+        )
+        logprobs = reply["choices"][0]["logprobs"]
+        self.top[tuple(logprobs["token_logprobs"])] = logprobs["top_logprobs"]
+        return reply
 
 
 class EpisodeLoop(AsyncRolloutLoop):
@@ -40,6 +57,9 @@ class EpisodeLoop(AsyncRolloutLoop):
         config, self._tasks = self._config, Dataset(self._config.data)
         self._environment = await self._stack.enter_async_context(open_environment(self._tasks, config))
         self._own, self._partner = await connect_for_training(config, self._stack)
+        if self.num_sampler_logprobs:
+            client = await self._stack.enter_async_context(TopLogprobsClient.for_model(config.model))
+            client.count, self._own = self.num_sampler_logprobs, replace(self._own, client=client)
 
     async def close(self) -> None:
         await self._stack.aclose()
@@ -63,16 +83,19 @@ class EpisodeLoop(AsyncRolloutLoop):
             for _, conversation in agent.conversations():
                 ids: list[int] = []
                 for turn in conversation.turns:
-                    turns.append(TurnRecord([*ids, *turn.prompt_ids], turn.sampled_ids, turn.logprobs))
+                    top = _by_token_id(TopLogprobsClient.top[tuple(turn.logprobs)]) if self.num_sampler_logprobs else ()
+                    turns.append(
+                        TurnRecord([*ids, *turn.prompt_ids], turn.sampled_ids, turn.logprobs, None, None, *top)
+                    )
                     ids += turn.prompt_ids + turn.sampled_ids
-        reward = own_return(episode, episode.agents[0], config.grpo.token_price) if episode.score else None
+        reward = episode.score and net_return(episode.score.item_f1, episode.tokens, config.grpo.token_price)
         return Rollout([], [token for turn in turns for token in turn.output_ids], turns, reward=reward)
 
 
 class StockAsyncTrainer(AsyncGRPOTrainer):
     loop_cls = EpisodeLoop
 
-    def __init__(self, model: Any, config: Config, arguments: dict[str, Any]) -> None:
+    def __init__(self, model: Any, config: Config, arguments: dict[str, Any], score_centering: bool = True) -> None:
         """TRL counts a step in tokens, so here it is `grpo.groups_per_step` rows of `grpo.pack_tokens`."""
         grpo, tasks = config.grpo, Dataset(config.data).split("train")
         args = AsyncGRPOConfig(
@@ -84,8 +107,9 @@ class StockAsyncTrainer(AsyncGRPOTrainer):
             max_staleness=grpo.max_staleness,
             max_concurrent_rollouts=config.concurrency,
             temperature=grpo.temperature,
-            epsilon_high=CLIP_HIGH,
-            score_centering=False,  # it needs the sampler's top log-probs, which the embedded engine does not send
+            epsilon=grpo.clip_low,
+            epsilon_high=grpo.clip_high,
+            score_centering=score_centering,
             vllm_server_base_url=config.model.url or "",
         )
         order = [tasks[task_at(position, len(tasks), config.seed)].id for position in range(len(tasks))]
@@ -111,8 +135,8 @@ class StockPaddedTrainer(GRPOTrainer):
     """`GRPOTrainer`'s own loss, on one padded row for each agent."""
 
     def __init__(self, model: Any, config: Config, arguments: dict[str, Any]) -> None:
-        own = {"per_device_train_batch_size": 2, "num_generations": 2, "epsilon_high": CLIP_HIGH, "loss_type": "dapo"}
-        own["temperature"] = config.grpo.temperature
+        own = {"per_device_train_batch_size": 2, "num_generations": 2, "loss_type": "dapo"}
+        own |= {"temperature": config.grpo.temperature, "epsilon_high": config.grpo.clip_high}
         unused = datasets.Dataset.from_dict({"prompt": [""]})
         super().__init__(
             model, [list], GRPOConfig(**arguments | own), unused, processing_class=load_tokenizer(config.model.name)

@@ -15,6 +15,7 @@ from transformers import PrinterCallback, TrainerCallback
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
+from rowcall.models.pretrained import runs_in_bfloat16
 from rowcall.rollout.policies.connect import serve_models
 from rowcall.rollout.store.journal import Journal
 from rowcall.scripts.bench.gradients import Gradient, on_policy, timed_gradient
@@ -78,7 +79,7 @@ class _Result:
     snapshots: list[Snapshot]
 
 
-def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
+def train_timed(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
     """Train, and save the adapter after each of `marks` seconds. A run that `config.out` holds is not made again."""
     results = Journal(config.out / "race.jsonl", _Result)
     if not results.records:
@@ -92,6 +93,7 @@ def race(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
 
 def _train(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot]:
     arguments = trainer_arguments(config.out, config.grpo, config.seed) | {"save_strategy": "no"}
+    arguments["bf16"] = runs_in_bfloat16(config.model.name)
     with ExitStack() as stack:
         # New engines, so that no run inherits a cache or an adapter.
         config = serve_models(config, stack.enter_context(Engines()))
@@ -113,7 +115,7 @@ def _train(config: Config, stock: bool, marks: Sequence[float]) -> list[Snapshot
     return watch.snapshots
 
 
-def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[str, list[Gradient]]:
+def time_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[str, list[Gradient]]:
     """Each trainer's gradient of each step, on policy. `GRPOTrainer` gets whichever batch size suits it.
 
     Both packers may put a whole step in one row. Smaller rows would cost the stock one more, since it does not sort.
@@ -122,7 +124,7 @@ def race_updates(config: Config, steps: Sequence[Step], scratch: Path) -> dict[s
     config = config.model_copy(update={"grpo": config.grpo.model_copy(update={"pack_tokens": whole})})
     arguments = trainer_arguments(scratch, config.grpo, config.seed)
     own = GrpoTrainer(load_trainable(config), config, arguments)
-    stock = StockAsyncTrainer(load_trainable(config), config, arguments)
+    stock = StockAsyncTrainer(load_trainable(config), config, arguments, score_centering=False)
     padded = StockPaddedTrainer(load_trainable(config), config, arguments)
     steps = [on_policy(step, own.model, config.grpo.temperature) for step in steps]
     few = replace(steps[0], samples=steps[0].samples[: max(ROWS_PER_BATCH)])

@@ -28,9 +28,9 @@ ROWCALL, STOCK = "rowcall", "stock"
 HASTE = 0.75
 _CANDIDATES = Path(__file__).parent / "candidates.yaml"
 _SEVEN_ROWS = World(partial(make_towns, rows=[7]), Careless.policies)
-_ON_TOWNS = ("grpo.groups_per_step=1", "grpo.reuse=true", "grpo.max_grad_norm=1e-4", "eval.tasks=80")
+_ON_TOWNS = ("grpo.groups_per_step=1", "grpo.reuse=true", "eval.tasks=80")
 _ENDLESS = "grpo.steps=1000000"
-_LESSONS = ("roles=planner", "sft.min_item_f1=0", "sft.episodes_per_step=4", "sft.learning_rate=1e-3")
+_HASTY_SFT = ("roles=planner", "sft.min_item_f1=0", "sft.episodes_per_step=4", "sft.learning_rate=1e-3")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +54,7 @@ class Hasty(Flawed):
 
 def lay_track(
     out: Path,
+    data: Path | None,
     source: str | None,
     overrides: Sequence[str],
     planner: bool,
@@ -61,37 +62,43 @@ def lay_track(
     own: Sequence[str],
     stock: Sequence[str],
 ) -> Track:
-    """Without a source, it is a tiny Qwen3 on tasks with a finder and seven fillers."""
+    """With `data`, the start is the recipe's SFT on it. With neither that nor a source, it is a tiny Qwen3."""
     if len(own) != len(stock):
         raise InputError("give --own and --stock equally often, so that both sides get the same tuning")
     if hasty and not (source and planner):
         raise InputError("--hasty needs --config and --planner")
-    candidates = {ROWCALL: own or [""], STOCK: stock or [""]}
-    if source:
-        settings = [*overrides, *["roles=planner"] * planner, f"out={out}"]
+    shipped, kind = yaml.safe_load(_CANDIDATES.read_bytes()), "data" if data else ""
+    if data or source:
+        settings = [*([f"data={data}"] if data else ()), *overrides, *["roles=planner"] * planner, f"out={out}"]
     else:
-        roles = "planner" if planner else "subagent"
-        settings = [*prepare(out, _SEVEN_ROWS, ()), *_ON_TOWNS, f"roles={roles}", *overrides, f"out={out / roles}"]
-        candidates = candidates if own else yaml.safe_load(_CANDIDATES.read_bytes())[roles]
-    track = Track(load_config(source or RECIPE, [*settings, _ENDLESS]).with_frozen_partner(), candidates)
+        kind = "planner" if planner else "subagent"
+        settings = [*prepare(out, _SEVEN_ROWS, ()), *_ON_TOWNS, f"roles={kind}", *overrides, f"out={out / kind}"]
+    candidates = {ROWCALL: own, STOCK: stock} if own else shipped.get(kind, {ROWCALL: [""], STOCK: [""]})
+    start = load_config(source or ("wikitables" if data else RECIPE), [*settings, _ENDLESS])
+    if data and not start.model.adapter:
+        start = start.with_adapter(_fine_tuned(start))
+    track = Track(start.with_frozen_partner(), candidates)
     if any(track.config(*one.split()).model.url for side in candidates.values() for one in side):
         raise InputError("model.url: each run of the race starts an engine of its own. Set it to null.")
     return replace(track, start=track.start.with_adapter(_teach_haste(track, out / "hasty"))) if hasty else track
 
 
-def _teach_haste(track: Track, folder: Path) -> Path:
-    config = track.config(f"out={folder}", *_LESSONS, f"sft.episodes={folder / run_folder.EPISODES}")
-    dataset, adapter = Dataset(config.data), folder / "sft" / "adapter"
-
-    def policies(task: Task) -> Policies:
-        player = Hasty(Demonstrator(task, config.agents))
-        return Policies(player, player)
-
-    if not adapter.exists():
+def _fine_tuned(config: Config) -> Path:
+    if not (adapter := config.out / "sft" / "adapter").exists():
         with libraries_on_stderr():
             from rowcall.train.sft.trainer import run_sft
 
-            trials = every_trial(dataset.split("train", config.sft.tasks), 1)
-            write_jsonl(folder / run_folder.EPISODES, play_scripted(policies, trials, dataset, config, "demonstrator"))
             run_sft(config, resume=True)
     return adapter
+
+
+def _teach_haste(track: Track, folder: Path) -> Path:
+    config = track.config(f"out={folder}", *_HASTY_SFT, f"sft.episodes={folder / run_folder.EPISODES}")
+    dataset = Dataset(config.data)
+
+    def policies(task: Task) -> Policies:
+        return Policies(hasty := Hasty(Demonstrator(task, config.agents)), hasty)
+
+    trials = every_trial(dataset.split("train", config.sft.tasks), 1)
+    write_jsonl(folder / run_folder.EPISODES, play_scripted(policies, trials, dataset, config, "demonstrator"))
+    return _fine_tuned(config)

@@ -67,9 +67,9 @@ def bench_update(run: Path, repeats: int) -> Updates:
     if not steps:
         raise InputError(f"{run} has no recorded group whose episodes differ in their return")
     with libraries_on_stderr(), TemporaryDirectory() as scratch:
-        from rowcall.scripts.bench.timed_training import race_updates
+        from rowcall.scripts.bench.timed_training import time_updates
 
-        results = race_updates(config, steps, Path(scratch))
+        results = time_updates(config, steps, Path(scratch))
     own = results["Rowcall"]
     sides = {
         name: Side(

@@ -17,14 +17,20 @@ Jobs = Annotated[int, Option(min=1, help="Runs at once.")]
 @app.command()
 def learn(
     overrides: Overrides = None,
+    data: Annotated[
+        Path | None, Option(help="Race SmolLM2 on this data set, from the wikitables recipe's SFT.")
+    ] = None,
+    ablate: Annotated[bool, Option("--ablate", help="Also run Rowcall without each of its parts.")] = False,
     planner: Annotated[bool, Option("--planner", help="Train the planner alone.")] = False,
     config: OwnConfig = None,
     hasty: Annotated[bool, Option("--hasty", help="First teach that model's planner to stop too soon.")] = False,
     own: Annotated[list[str] | None, Option(help="Settings for Rowcall to try, as 'a=1 b=2'. Repeat it.")] = None,
     stock: Annotated[list[str] | None, Option(help="The same for the stock trainer, as many times.")] = None,
     gain: Annotated[float, Option(min=0.001, help="The target is this much Item-F1 over the start.")] = 0.06,
-    seconds: Annotated[float, Option(min=1, help="How long each of Rowcall's runs trains.")] = 40,
-    patience: Annotated[float, Option(min=1, help="How many times as long the stock trainer's do.")] = 6,
+    seconds: Annotated[float | None, Option(min=1, help="Of each of Rowcall's runs: 40, or 1200 with --data.")] = None,
+    patience: Annotated[
+        float | None, Option(min=1, help="The stock trainer gets 6 times that, or 3 with --data.")
+    ] = None,
     marks: Annotated[int, Option(min=1, help="Points on each curve.")] = 5,
     out: NewOut = None,
     seeds: Seeds = 3,
@@ -35,8 +41,9 @@ def learn(
     from rowcall.scripts.bench.tracks import lay_track
 
     out = (out or new_folder("bench-learn")).resolve()
-    track = lay_track(out, config, overrides or (), planner, hasty, own or (), stock or ())
-    show(bench_learn(track, Rules(gain, seconds, patience, marks, seeds)), as_json, Race.print)
+    track = lay_track(out, data, config, overrides or (), planner, hasty, own or (), stock or ())
+    rules = Rules(gain, seconds or (1200 if data else 40), patience or (3 if data else 6), marks, seeds, ablate)
+    show(bench_learn(track, rules), as_json, Race.print)
 
 
 @app.command()
