@@ -1,16 +1,82 @@
 """Which agents play, and their limits and skills."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
+    BeforeValidator,
+    Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
-from rowcall.configs.section import AbsolutePath, Section
+from rowcall.configs.code import Code
+from rowcall.configs.errors import suggest
+from rowcall.configs.section import AbsolutePath, Listed, Section, Url, Variable
 
 System = Literal["table-as-search", "web2bigtable", "lean", "react", "multi-react"]
+RoleName = Literal["planner", "finder", "filler", "solver", "delegator", "helper"]
+PromptName = Literal[
+    RoleName, "planner-schema", "finder-schema", "filler-schema", "author", "board", "skills", "tables"
+]  # fmt: skip
+
+
+def read_prompts(folder: Path) -> dict[str, str]:
+    files = [file for file in sorted(folder.glob("[!.]*.md")) if file.stem != "README"]
+    if not files:
+        raise ValueError(f"{folder} is not a folder of prompts, such as planner.md")
+    prompts = {}
+    for file in files:
+        if file.stem not in get_args(PromptName):
+            raise ValueError(f"{file} replaces no prompt. {suggest(file.stem, get_args(PromptName))}")
+        try:
+            prompts[file.stem] = file.read_text(encoding="utf-8-sig").strip()
+        except UnicodeDecodeError:
+            raise ValueError(f"{file} is not UTF-8 text") from None
+    return prompts
+
+
+def _texts(prompts: object) -> object:
+    """A folder is read with the config, so every copy of the config holds the very words that were used."""
+    return read_prompts(Path(prompts).expanduser()) if isinstance(prompts, str | Path) else prompts or {}
+
+
+class ToolConfig(Section):
+    function: Code | None = None
+    """A typed function with a docstring, as `package.module:name` or `file.py:name`."""
+    command: Annotated[tuple[str, ...], Listed] = ()
+    """Or the command, as a list, of an MCP server on standard input and output."""
+    url: Url | None = None
+    """Or the address of an MCP server over HTTP."""
+    roles: Annotated[tuple[RoleName, ...], Listed] = Field(("finder", "filler", "solver", "helper"), min_length=1)
+    """Who may call it."""
+    only: Annotated[tuple[str, ...], Listed] = ()
+    """The server's tools to offer. By default, all."""
+    prefix: str = Field(default="", pattern=r"^[A-Za-z0-9_-]*$")
+    """Put before each tool's name, where two would have the same."""
+    env: Annotated[tuple[Variable, ...], Listed] = ()
+    """The environment variables that `command` is given, besides PATH, HOME and the like."""
+    api_key_env: Variable | None = None
+    """The environment variable that holds the key for `url`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_word(cls, given: object) -> object:
+        if not isinstance(given, str):
+            return given
+        return {"url" if given.startswith(("http://", "https://")) else "function": given}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.function, self.command, self.url))) != 1:
+            raise ValueError("a tool has one of function, command and url")
+        return self
+
+    @property
+    def source(self) -> str:
+        return self.function or self.url or " ".join(self.command)
 
 
 class AgentsConfig(Section):
@@ -47,7 +113,13 @@ class AgentsConfig(Section):
     snippet_chars: PositiveInt = 600
     """Characters shown of each hit."""
     page_chars: PositiveInt = 6000
-    """Characters that `visit` and `read_table` return at once."""
+    """Characters that `visit`, `read_table` and your own tools return at once."""
+    prompts: Annotated[dict[PromptName, str], BeforeValidator(_texts)] = Field(default={})
+    """A folder of `NAME.md` files that replace the shipped prompts, or the texts by name."""
+    tools: Annotated[tuple[ToolConfig, ...], Listed, BeforeValidator(lambda tools: tools or ())] = ()
+    """Your own functions and MCP servers. A lone `file.py:name` or URL is offered to the roles that search."""
+    tool_schemas: dict[RoleName, tuple[dict[str, Any], ...]] | None = None
+    """What each role is shown of those tools. Rowcall fills it in, which is how a checkpoint records them."""
 
     def has(self, part: Literal["board", "skills", "second_round"]) -> bool:
         chosen: bool | None = getattr(self, part)

@@ -1,6 +1,6 @@
 """From a YAML file or a recipe's name, and overrides, to a checked config."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -8,6 +8,7 @@ from typing import Any, get_args
 import yaml
 from pydantic import ValidationError
 
+from rowcall.configs.code import is_code
 from rowcall.configs.errors import InputError, describe, first_line, suggest
 from rowcall.configs.model import JudgeConfig
 from rowcall.configs.schema import Config
@@ -15,9 +16,29 @@ from rowcall.configs.section import Section
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
 
+Source = str | Path | Mapping[str, Any] | Config
+"""A YAML file, a recipe's name, or the settings themselves."""
+Overrides = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
+"""As on the command line, `["grpo.steps=5"]`, or with Python's values, `{"grpo.steps": 5}`."""
 
-def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
-    return build_config(read_settings(source), overrides, origin=str(source))
+
+def load_config(source: Source, overrides: Overrides = ()) -> Config:
+    """The checked settings of a run. No code that they name is imported until it is needed."""
+    return build_config(settings_of(source), overrides, origin=name_of(source))
+
+
+def settings_of(source: Source) -> dict[str, Any]:
+    if isinstance(source, Config):
+        return source.model_dump(mode="json")
+    return inherited(dict(source), Path("config")) if isinstance(source, Mapping) else read_settings(source)
+
+
+def name_of(source: Source) -> str:
+    return str(source) if isinstance(source, str | Path) else "config"
+
+
+def listed(overrides: Overrides) -> list[str | Mapping[str, Any]]:
+    return [overrides] if isinstance(overrides, str | Mapping) else list(overrides)
 
 
 def read_settings(source: str | Path, extended_by: Sequence[Path] = ()) -> dict[str, Any]:
@@ -46,7 +67,7 @@ def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return base | changes | {key: merged(base[key], changes[key]) for key in sections}
 
 
-def build_config(settings: dict[str, Any], overrides: Sequence[str], origin: str) -> Config:
+def build_config(settings: dict[str, Any], overrides: Overrides, origin: str) -> Config:
     if "runs" in settings:
         raise InputError(f"{origin} is a pipeline of several runs, which only `plan`, `doctor` and `launch` take")
     try:
@@ -55,7 +76,7 @@ def build_config(settings: dict[str, Any], overrides: Sequence[str], origin: str
         raise InputError(f"{origin}: {_explain(error, Config)}") from None
 
 
-def build_judge(settings: Sequence[str]) -> JudgeConfig:
+def build_judge(settings: Overrides) -> JudgeConfig:
     try:
         return JudgeConfig.model_validate(overridden({}, settings))
     except ValidationError as error:
@@ -96,26 +117,27 @@ def _parse(content: bytes, origin: str) -> object:
         raise InputError(f"{origin}: not a YAML file in UTF-8 ({first_line(error)})") from None
 
 
-def overridden(settings: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise InputError(f"{override}: an override looks like key.path=value")
-        # Values stay text for pydantic to read by the key's type: YAML would turn out=007 into the number 7.
-        settings = _with_value(settings, key.split("."), None if value in ("", "null") else value)
+def overridden(settings: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    for override in listed(overrides):
+        for key, value in [_key_and_text(override)] if isinstance(override, str) else override.items():
+            for name in reversed(key.split(".", 1 if is_code(key) else -1)):  # as in rewards.my.py:brevity
+                value = {name: value}
+            settings = merged(settings, value)
     return settings
 
 
-def _with_value(settings: object, path: list[str], value: str | None) -> dict[str, Any]:
-    section = settings if isinstance(settings, dict) else {}
-    key, *rest = path
-    return {**section, key: _with_value(section.get(key), rest, value) if rest else value}
+def _key_and_text(override: str) -> tuple[str, Any]:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise InputError(f"{override}: an override looks like key.path=value")
+    # Values stay text for pydantic to read by the key's type: YAML would turn out=007 into the number 7.
+    return key, None if value in ("", "null") else value
 
 
 def _explain(error: ValidationError, root: type[Section]) -> str:
     # An unknown key comes first: it is often why a required one is missing.
     for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
-        key = ".".join(map(str, problem["loc"]))
+        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
         if problem["type"] == "extra_forbidden":
             return f"unknown key {key}. Did you mean {_nearest_key(key, list(key_paths(root)))}?"
         if problem["type"] == "missing":

@@ -1,15 +1,20 @@
 """Episodes to keep: for reading, or for SFT to learn from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from rowcall.configs.agents import AgentsConfig
+from rowcall.configs.errors import InputError
 from rowcall.configs.evaluation import RolloutConfig
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
+from rowcall.rollout.agents.custom.toolbox import settled
+from rowcall.rollout.agents.roles import instructed
 from rowcall.rollout.data.dataset import Dataset
-from rowcall.rollout.episode import Episode
+from rowcall.rollout.episode import Episode, tool_name
 from rowcall.rollout.evaluation.summary import Summary, summarise
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.store import run_folder
@@ -55,3 +60,18 @@ def best_episodes(episodes: Sequence[Episode], min_item_f1: float) -> list[Episo
         if episode.task_id not in best or merit > best[episode.task_id][0]:
             best[episode.task_id] = merit, episode
     return [episode for _, episode in best.values()]
+
+
+def reinstructed(episodes: Sequence[Episode], agents: AgentsConfig) -> list[Episode]:
+    """Stored episodes as SFT learns them: under the prompts and tools that its checkpoint will record."""
+    agents = settled(agents)
+    return [_reinstructed(episode, agents) for episode in episodes]
+
+
+def _reinstructed(episode: Episode, agents: AgentsConfig) -> Episode:
+    retold = [instructed(agent, agents) for agent in episode.agents]
+    for before, now in zip(episode.agents, retold, strict=True):
+        lost = set(map(tool_name, before.tools)) - set(map(tool_name, now.tools))
+        if called := lost.intersection(call.name for turn in before.turns for call in turn.reply.calls):
+            raise InputError(f"the {now.role} of {episode.task_id} calls {min(called)}, which agents.tools lacks")
+    return replace(episode, agents=retold)

@@ -6,11 +6,15 @@ from enum import StrEnum
 from typing import Literal
 
 from rowcall.configs.section import Roles
-from rowcall.models.calls import Reply
+from rowcall.models.calls import Reply, ToolSchema
 from rowcall.rewards.scorer.markdown import table_in
 from rowcall.rewards.scorer.score import Score
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.write_log import Key, TableLog, Write
+
+
+def tool_name(schema: ToolSchema) -> str:
+    return str(schema["function"]["name"])
 
 
 class Role(StrEnum):
@@ -140,6 +144,10 @@ class Agent:
     briefing: str = ""
     """What it read before its prompt: the skills on offer."""
     recaps: list[Recap] = field(default_factory=list)
+    instructions: str | None = None
+    """Its system prompt, where that is not the shipped one."""
+    tools: tuple[ToolSchema, ...] = ()
+    """The schemas that it was shown beside the shipped ones, or in their place."""
 
     @property
     def opening(self) -> str:
@@ -163,7 +171,8 @@ class Agent:
     def move(self, turn: Turn) -> Move:
         """The planner searches by using any tool but `answer`, and the others by reading or delegating."""
         names = {call.name for call in turn.reply.calls}
-        reads = names - {"answer"} if self.role is Role.PLANNER else names & {"search", "visit", "delegate"}
+        reading = {"search", "visit", "delegate", *map(tool_name, self.tools)}
+        reads = names - {"answer"} if self.role is Role.PLANNER else names & reading
         return Move.SEARCH if reads else Move.STOP
 
     def chooses(self, turn: int) -> bool:

@@ -1,29 +1,31 @@
-"""Running an exported sub-agent in another project. Against a server, this imports neither torch nor TRL."""
+"""Running an export in another project. Against a server, this imports neither torch nor TRL."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import getrandbits
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config
-from rowcall.models.chat import load_chat_format
-from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
-from rowcall.models.export.package import AGENTS, SKILLS, Agents
 from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rewards.write_log import Write, identity
-from rowcall.rollout.agents.dispatcher import Dispatcher, Policies
+from rowcall.rollout.agents.dispatcher import Dispatcher, Policies, new_agent
+from rowcall.rollout.agents.findings import Answer, answer_of
 from rowcall.rollout.agents.grounding import Grounding
 from rowcall.rollout.agents.retrieval import RetrievalTools, open_retrieval
 from rowcall.rollout.agents.roles import traits_of
 from rowcall.rollout.data.dataset import open_corpus
-from rowcall.rollout.episode import Agent, Assignment, Episode, Role, Trait
-from rowcall.rollout.policies.tokens import TokenPolicy
-from rowcall.rollout.store.jsonl import read_json
+from rowcall.rollout.episode import Agent, Assignment, Episode, Role, Trait, tool_name
+from rowcall.rollout.evaluation.recorded import export_settings
+from rowcall.rollout.play import conduct
+from rowcall.rollout.policies.exports import connect_export, read_export
+
+_ASKS_FOR_A_TABLE = re.compile(r"\b(?:table|columns?)\b|\||表格", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +39,26 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class Subagents:
-    _policy: TokenPolicy
+    _policies: Policies
     _retrieval: RetrievalTools
+
+    def calls(self) -> list[Callable[..., Awaitable[object]]]:
+        """Those that this export can answer."""
+        return [self.find_rows, self.fill_row, self.ask] if Role.FILLER in self._retrieval.briefs else [self.ask]
+
+    async def ask(self, question: str) -> Answer:
+        """Research any question. Returns a short answer, or a table if the question asks for one and names its
+        columns. Each cell has the page that it came from, and one that was not found has no value."""
+        if not question.strip():
+            raise InputError("the question is empty")
+        retrieval, leads = self._retrieval, [role for role in Role if role.leads and role in self._retrieval.briefs]
+        if not leads:
+            retrieval, leads = _alone(retrieval), [Role.SOLVER]
+        # The lean system has a planner for tables and a solver for the rest.
+        lead = leads[0] if _ASKS_FOR_A_TABLE.search(question) else leads[-1]
+        episode = Episode("", 0, [new_agent(0, lead, question, retrieval)])
+        await conduct(episode, Dispatcher(episode, self._policies, retrieval, seed=getrandbits(60)))
+        return answer_of(episode)
 
     async def find_rows(self, question: str, key: Sequence[str], task: str) -> list[dict[str, Cell]]:
         """Find rows for the table that a question asks for. `key` is the columns that name a row, and `task` says
@@ -62,12 +82,14 @@ class Subagents:
         self, role: Role, question: str, key: Sequence[str], columns: Sequence[str], assignment: Assignment
     ) -> list[tuple[Write, Cell]]:
         """Guesses are left out."""
+        if role not in self._retrieval.briefs:
+            raise InputError(f"the export plays {' and '.join(self._retrieval.briefs)}, and no {role}. Use ask.")
         names = (*key, *columns)
         if isinstance(key, str) or isinstance(columns, str) or not key or len(set(map(normalise, names))) < len(names):
             raise InputError("the key and the columns are lists of names that all differ, and the key is not empty")
         known = [Write(0, 0, assignment.row, *cell, source="") for cell in zip(key, assignment.row, strict=False)]
         caller = Episode("", 0, [Agent(0, Role.PLANNER, question)], tuple(key), names, known)
-        dispatcher = Dispatcher(caller, Policies(self._policy, self._policy), self._retrieval, seed=getrandbits(60))
+        dispatcher = Dispatcher(caller, self._policies, self._retrieval, seed=getrandbits(60))
         await dispatcher.send(dispatcher.new_subagent(role, assignment))
         caller.writes = dispatcher.table.writes
         grounding = Grounding(caller)
@@ -86,40 +108,47 @@ async def open_export(
     model: str | None = None,
     api_key_env: str | None = None,
     search: Mapping[str, Any] | None = None,
+    *,
+    tools: Sequence[str | Mapping[str, Any]] = (),
+    api: Literal["tokens", "chat"] | None = None,
+    partner: str | Path | None = None,
 ) -> AsyncIterator[Subagents]:
     """`corpus` is a data set or a folder of documents. For the web, pass `search` settings in its place.
 
-    `url` is a vLLM server, and `model` its name for the export. Without `model`, the server must have a merged export
-    under its path, or an adapter's base, which is then sent the adapter. Without `url`, the embedded engine is started.
+    `url` is a vLLM server or any chat endpoint, and `model` its name for the export. Without `url`, the embedded engine
+    is started. `tools` are as in `agents.tools`, and `partner` is an export of the roles that this one lacks.
     """
     folder = Path(export).resolve()
-    if not (folder / AGENTS).is_file():
-        raise InputError(f"{export} is not an export: it has no {AGENTS}. Make one with `rowcall export`.")
-    agents = read_json(folder / AGENTS, Agents)
-    if Role.FILLER not in agents.roles:
-        raise InputError(f"{export} was trained as {' and '.join(agents.roles)}, and not as a sub-agent")
-    adapter = folder / "adapter_config.json"
-    base = read_json(adapter, dict[str, Any])["base_model_name_or_path"] if adapter.exists() else str(folder)
+    agents = read_export(folder)
+    leads = all(Role(role).leads for role in agents.roles)
+    settings = export_settings(folder)
+    if partner:
+        theirs = read_export(Path(partner))
+        if agents.roles.keys() & theirs.roles.keys() or traits_of(agents.limits) != traits_of(theirs.limits):
+            raise InputError(f"{partner} must have been trained in the same system as {export}, for its other roles")
+        settings["agents"]["tool_schemas"] = (agents.limits.tool_schemas or {}) | (theirs.limits.tool_schemas or {})
     async with AsyncExitStack() as stack:
-        settings = {
-            "model": {"name": base, "url": url, "api_key_env": api_key_env},
-            "agents": agents.limits,
-            "search": search or {},
-            "skills": {"bank": folder / SKILLS if agents.limits.has("skills") else None},
-        }
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        config = build_config({"data": scratch, "out": scratch, **settings}, (), "open_export")
+        given = {"data": scratch, "out": scratch, "search": search or {}, "agents.tools": tools}
+        served = {"model": {"name": folder.name, "url": url, "api_key_env": api_key_env}}
+        config = build_config(settings, [given, served], "open_export")
         if (corpus is None) == (config.search.engine == "corpus"):
             raise InputError("give either a corpus, or a search engine for the web")
         retrieval = await stack.enter_async_context(
             open_retrieval(config, lambda: open_corpus(Path(corpus or ""), scratch))
         )
-        server = config.model
-        client = await stack.enter_async_context(EngineClient.for_model(stack.enter_context(Engines()).serve(server)))
-        name = model or server.name
-        context = await client.context(name, agents.context)
-        if adapter.exists() and name == server.name:
-            name = await client.serve_adapter(folder)
-        chat = load_chat_format(str(folder), agents.enable_thinking)
-        policy = TokenPolicy(client, name, chat, agents.sampling, context, agents.max_new_tokens, agents.roles)
-        yield Subagents(policy, retrieval)
+        engines = stack.enter_context(Engines())
+        own, briefs = await connect_export(folder, config.model, model, api, engines, stack)
+        other = own
+        if partner:
+            other, more = await connect_export(Path(partner).resolve(), config.model, None, api, engines, stack)
+            briefs = briefs | more
+        yield Subagents(Policies(own, other) if leads else Policies(other, own), replace(retrieval, briefs=briefs))
+
+
+def _alone(retrieval: RetrievalTools) -> RetrievalTools:
+    """A sub-agent with no planner answers as a ReAct solver does, with all the tools that it was trained with."""
+    recorded = retrieval.limits.tool_schemas or {}
+    schemas = {tool_name(own): own for role in recorded if not Role(role).leads for own in recorded[role]}
+    alone = {"system": "react", "board": False, "skills": False, "tool_schemas": {"solver": tuple(schemas.values())}}
+    return replace(retrieval, limits=retrieval.limits.model_copy(update=alone), skills=None)

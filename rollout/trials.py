@@ -12,9 +12,10 @@ from tqdm.auto import tqdm
 from rowcall.configs.errors import OutageError
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
+from rowcall.rollout.agents.custom.toolbox import with_tool_schemas
 from rowcall.rollout.agents.dispatcher import Guide, Policies
 from rowcall.rollout.agents.retrieval import open_retrieval
-from rowcall.rollout.concurrency import together
+from rowcall.rollout.concurrency import run_blocking, together
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
@@ -25,7 +26,7 @@ from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
 
-FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "tasks", "trials"})
+FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "rewards", "tasks", "trials"})
 MAX_OUTAGES_IN_A_ROW = 8
 T = TypeVar("T")
 
@@ -78,7 +79,7 @@ def play_scripted(
         async with open_environment(dataset, config) as environment:
             return await play_trials(trials, policies_for, environment, config, label)
 
-    return asyncio.run(run())
+    return run_blocking(run())
 
 
 def with_models(served: Config, dataset: Dataset, job: Callable[[Policies, Environment], Coroutine[Any, Any, T]]) -> T:
@@ -88,7 +89,7 @@ def with_models(served: Config, dataset: Dataset, job: Callable[[Policies, Envir
         async with AsyncExitStack() as stack, open_environment(dataset, served) as environment:
             return await job(await connect_policies(served, stack), environment)
 
-    return asyncio.run(run())
+    return run_blocking(run())
 
 
 def play_journaled(
@@ -102,6 +103,7 @@ def play_journaled(
     files: Sequence[Path] = (),
 ) -> list[Episode]:
     """Trials that the folder already holds are not played again, but outages are. `files` must not have changed."""
+    config = with_tool_schemas(config)
     with run_folder.locked(folder):
         run_folder.start_or_resume(folder, config, FREE_ON_RESUME, files)
         journal = Journal(folder / run_folder.EPISODES, Episode)

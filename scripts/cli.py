@@ -2,13 +2,11 @@
 
 import atexit
 import gc
-import os
-import resource
 import sys
-from contextlib import suppress
 
 from typer import Typer
 
+from rowcall.api import prepare_process
 from rowcall.scripts.commands import bench, data, evaluation, exporting, gain, launching, training, using, viewing
 
 app = Typer(
@@ -31,13 +29,7 @@ app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:
-    # On a CPU the engine and the trainer share cores, and OpenMP threads that spin while idle starve each other.
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # Each agent in flight holds a connection, and the usual limit is 1,024 open files.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
+    prepare_process()
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects on its way out
     try:
         app()

@@ -7,7 +7,7 @@ from rowcall.rewards.scorer.markdown import PENDING
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.write_log import TableLog
 from rowcall.rollout.agents.dispatcher import Dispatcher
-from rowcall.rollout.answering.files import Answer
+from rowcall.rollout.agents.findings import Answer
 from rowcall.scripts.terminal import grid, plain, print_notes, print_rows
 
 SHOWN_ROWS = 20

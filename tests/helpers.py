@@ -2,7 +2,9 @@ import asyncio
 import json
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -16,6 +18,7 @@ from rowcall.rollout.agents.skills.bank import load_banks
 from rowcall.rollout.episode import Episode, Turn
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.store.jsonl import read_jsonl
+from rowcall.train.manifest import manifest_of
 
 UNTRUNCATED = Sampling(temperature=1, top_p=1, top_k=0)
 
@@ -57,6 +60,59 @@ async def local_server(path, handler):
     app.router.add_post(path, handler)
     async with TestServer(app, host="127.0.0.1") as server:
         yield str(server.make_url("")).rstrip("/")
+
+
+@contextmanager
+def threaded_server(answer):
+    """For code that blocks. `answer(path, body)` gives a status and some JSON."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, reply = answer(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content := json.dumps(reply).encode())))
+            self.end_headers()
+            self.wfile.write(content)
+
+        def do_GET(self):
+            self.do_POST()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def chat_endpoint(*lines):
+    """A server with only the chat route. Its nth reply in a conversation is the nth line, or what that function makes
+    of the last message. Yields its model's settings, and the requests."""
+    requests = []
+
+    def answer(path, body):
+        if path != "/v1/chat/completions":
+            return 404, {"error": "no such route"}
+        requests.append(request := json.loads(body))
+        line = [*lines, "Done."][min(len(lines), sum(m["role"] == "assistant" for m in request["messages"]))]
+        content = line(request["messages"][-1]["content"]) if callable(line) else line
+        return 200, {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
+
+    with threaded_server(answer) as url:
+        yield {"name": "served", "api": "chat", "url": url}, requests
+
+
+def write_checkpoint(folder, config, played=("planner", "finder", "filler"), stage="sft", **adapter):
+    """As training leaves one, with random weights."""
+    from references import with_random_adapter
+
+    with_random_adapter(config.model.name, **adapter).save_pretrained(folder)
+    manifest_of(config, stage, 1, played).write(folder)
+    return folder
 
 
 def rowcall(*arguments, **options):

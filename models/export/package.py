@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +14,10 @@ from pydantic import BaseModel
 from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import InputError
 from rowcall.configs.model import Sampling
+from rowcall.configs.schema import Config
 from rowcall.models.calls import ToolSchema
 from rowcall.models.chat import ChatFormat, load_chat_format
-from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint, read_manifest
+from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint
 
 AGENTS, SKILLS = "agents.json", "skills"
 Form = Literal["adapter", "merged", "merged-float32"]
@@ -42,28 +44,36 @@ class Agents(BaseModel):
     sampling: Sampling
     limits: AgentsConfig = AgentsConfig()
     roles: dict[str, Brief]
+    made_from: str = ""
+    """Its form, and the fingerprint of the checkpoint's adapter."""
 
 
-def write_export(checkpoint: Path, out: Path, briefs: dict[str, Brief], form: Form, scores: str) -> None:
-    """The folder appears whole and verified, or not at all."""
+@contextmanager
+def writing_export(
+    checkpoint: Path, manifest: Manifest, out: Path, briefs: dict[str, Brief], form: Form, scores: str
+) -> Iterator[Path]:
+    """Yields the folder for more files. It then appears at `out` whole and verified, or not at all."""
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty. Choose another folder.")
     _require_trained(checkpoint)
-    manifest = read_manifest(checkpoint)
     chat = load_chat_format(manifest.config.model.name, manifest.config.model.thinking)
-    agents = _agents(manifest, chat, briefs)
+    agents = _agents(manifest.config, chat, briefs, made_from(checkpoint, form))
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
         partial = Path(scratch) / "export"
         _write_tokenizer(chat, agents, partial)
-        check = _write_weights(checkpoint, manifest, agents, partial, form)
+        check = _write_weights(checkpoint, manifest.config.model.name, agents, partial, form)
         (partial / AGENTS).write_text(agents.model_dump_json(indent=2) + "\n", encoding="utf-8")
         (partial / "README.md").write_text(_card(manifest, agents, form, check, scores), encoding="utf-8")
+        yield partial
         partial.replace(out)
 
 
-def _agents(manifest: Manifest, chat: ChatFormat, briefs: dict[str, Brief]) -> Agents:
-    config = manifest.config
+def made_from(checkpoint: Path, form: Form) -> str:
+    return f"{form} {fingerprint(adapter_files(checkpoint))}"
+
+
+def _agents(config: Config, chat: ChatFormat, briefs: dict[str, Brief], source: str) -> Agents:
     return Agents(
         template_takes_tools=chat.native_tools,
         enable_thinking=config.model.thinking,
@@ -73,24 +83,35 @@ def _agents(manifest: Manifest, chat: ChatFormat, briefs: dict[str, Brief]) -> A
         sampling=config.sampling,
         limits=config.agents,
         roles={role: replace(b, system=chat.system_prompt(b.instructions, b.tools)) for role, b in briefs.items()},
+        made_from=source,
     )
 
 
 def _write_tokenizer(chat: ChatFormat, agents: Agents, out: Path) -> None:
     from transformers import AutoTokenizer  # which is what other projects will load it with
 
-    AutoTokenizer.from_pretrained(chat.tokenizer.name_or_path).save_pretrained(out)
+    AutoTokenizer.from_pretrained(chat.tokenizer.name_or_path, trust_remote_code=False).save_pretrained(out)
     # Older loaders look for the template in the tokenizer's config, and ignore chat_template.jinja.
     settings = json.loads((out / "tokenizer_config.json").read_bytes())
+    settings = _for_transformers_4(settings)
     _dump(settings | {"chat_template": chat.tokenizer.chat_template}, out / "tokenizer_config.json")
-    saved = ChatFormat(cast(Any, AutoTokenizer.from_pretrained(out)), chat.thinking)
+    saved = ChatFormat(cast(Any, AutoTokenizer.from_pretrained(out, trust_remote_code=False)), chat.thinking)
     for role, brief in agents.roles.items():
         opening = brief.instructions, brief.example, brief.tools
         if saved.opening(*opening) != chat.opening(*opening):
             raise InputError(f"the saved tokenizer would not give the {role} the prompt that it was trained on")
 
 
-def _write_weights(checkpoint: Path, manifest: Manifest, agents: Agents, out: Path, form: Form) -> str:
+def _for_transformers_4(settings: dict[str, Any]) -> dict[str, Any]:
+    """The names that both major versions read. Version 4 takes `extra_special_tokens` for a mapping."""
+    listed = isinstance(settings.get("extra_special_tokens"), list)
+    renamed = {"extra_special_tokens": "additional_special_tokens"} if listed else {}
+    if settings["tokenizer_class"] == "TokenizersBackend":
+        settings = settings | {"tokenizer_class": "PreTrainedTokenizerFast"}
+    return {renamed.get(key, key): value for key, value in settings.items()}
+
+
+def _write_weights(checkpoint: Path, base: str, agents: Agents, out: Path, form: Form) -> str:
     """Returns what checking them against the checkpoint found."""
     if form == "adapter":
         for file in adapter_files(checkpoint):
@@ -100,9 +121,10 @@ def _write_weights(checkpoint: Path, manifest: Manifest, agents: Agents, out: Pa
         return "The adapter's files are the checkpoint's."
     from rowcall.models.export.merge import merge
 
-    loss = merge(manifest.config.model.name, checkpoint, out, float32=form == "merged-float32")
+    loss = merge(base, checkpoint, out, float32=form == "merged-float32")
     sampling = agents.sampling  # vLLM and transformers take their defaults from this file
-    defaults = {"do_sample": True, **sampling.model_dump()} if sampling.temperature else {"do_sample": False}
+    sampled = {"do_sample": True, **sampling.model_dump(exclude_none=True)}
+    defaults = {"do_sample": False} if sampling.temperature == 0 else sampled
     _dump(defaults | {"eos_token_id": agents.stop_token_ids}, out / "generation_config.json")
     return f"The weights differ from base plus adapter by {loss:.1%} of the adapter's effect, through rounding."
 

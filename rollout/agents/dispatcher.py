@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from rowcall.rewards.write_log import TableLog
 from rowcall.rollout.agents.loop import Policy, RoleEnvironment, Rules, run_agent
 from rowcall.rollout.agents.retrieval import RetrievalTools
-from rowcall.rollout.agents.roles import traits_of
+from rowcall.rollout.agents.roles import instructed, spec_for, traits_of
 from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.agents.subagent import SubagentEnvironment, subagent_prompt
-from rowcall.rollout.episode import Agent, Assignment, Episode, Move, Role, Stop
+from rowcall.rollout.episode import Agent, Assignment, Episode, Move, Role, Stop, tool_name
 
 Guide = Callable[[Agent, TableLog], Awaitable[Move | None]]
 """Says whether an agent must search or stop next. None leaves it free."""
@@ -31,7 +31,13 @@ def new_agent(
     id: int, role: Role, prompt: str, retrieval: RetrievalTools, assignment: Assignment | None = None
 ) -> Agent:
     briefing = retrieval.skills.for_role(role).router() if retrieval.skills else ""
-    return Agent(id, role, prompt, assignment or Assignment(), traits=traits_of(retrieval.limits), briefing=briefing)
+    agent = Agent(id, role, prompt, assignment or Assignment(), traits=traits_of(retrieval.limits), briefing=briefing)
+    agent = instructed(agent, retrieval.limits)
+    if (brief := retrieval.briefs.get(role)) is None:
+        return agent
+    spec = spec_for(role, agent.traits)
+    reworded = (schema for schema in brief.tools if tool_name(schema) in spec.shipped and schema not in spec.schemas)
+    return replace(agent, instructions=brief.instructions, tools=(*reworded, *agent.tools))
 
 
 class Dispatcher:

@@ -1,22 +1,27 @@
 """The tools that read pages, and what they have shown an agent."""
 
+import json
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.schema import Config
+from rowcall.models.export.package import Brief
+from rowcall.rollout.agents.custom.tool import CustomTool
+from rowcall.rollout.agents.custom.toolbox import open_tools
 from rowcall.rollout.agents.skills.bank import Banks, load_banks
-from rowcall.rollout.agents.tools import Search, ToolError, Visit, VisitFor
+from rowcall.rollout.agents.tools import CustomCall, Search, ToolError, Visit, VisitFor
 from rowcall.rollout.episode import Result, Turn
 from rowcall.rollout.search.corpus import Corpus, Page
-from rowcall.rollout.search.snippets import snippet
+from rowcall.rollout.search.snippets import clip, snippet
 from rowcall.rollout.search.web.errors import UnavailableError
 from rowcall.rollout.search.web.record import RECORD
 from rowcall.rollout.search.web.web import Web, open_web
 
 BETWEEN_HITS = "\n\n"
+_CALL_CHARS = 200
 _FOOTERS = re.compile(r"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\))+$")
 
 
@@ -25,12 +30,28 @@ class RetrievalTools:
     pages: Corpus | Web
     limits: AgentsConfig
     skills: Banks | None = None
+    custom: Mapping[str, CustomTool] = field(default_factory=dict, kw_only=True)
+    briefs: Mapping[str, Brief] = field(default_factory=dict, kw_only=True)
+    """An export's own prompts, in place of this release's."""
 
     async def use(self, tool: Search | Visit) -> Result:
         try:
             return await (self._search(tool.query) if isinstance(tool, Search) else self._visit(tool))
         except UnavailableError as error:
             raise ToolError(str(error)) from None
+
+    async def call(self, call: CustomCall) -> Result:
+        """What comes back counts as read. Where that is not pages, the call itself is its address."""
+        found, size = await self.custom[call.tool].run(call.arguments), self.limits.page_chars
+        if not found:
+            return Result("No results.")
+        if isinstance(found, str):
+            found = [Page(_as_written(call), found)]
+        pages = found[: max(1, size // self.limits.snippet_chars)]
+        # A blank line would pass for the start of the next page.
+        texts = (re.sub(r"\n\s*\n", "\n", _show(page, clip(page.text, size // len(pages)))).strip() for page in pages)
+        footer = f"\n({len(found) - len(pages)} pages left)" if len(found) > len(pages) else ""
+        return Result(BETWEEN_HITS.join(texts) + footer, tuple(page.address for page in pages))
 
     async def _search(self, query: str) -> Result:
         pages, limit = self.pages, self.limits.hits
@@ -57,11 +78,12 @@ class RetrievalTools:
 async def open_retrieval(config: Config, corpus: Callable[[], Corpus]) -> AsyncIterator[RetrievalTools]:
     """The skills are read once, here, so nothing that happens later changes them."""
     skills = load_banks(config.skills) if config.agents.has("skills") else None
-    if config.search.engine == "corpus":
-        yield RetrievalTools(corpus(), config.agents, skills)
-    else:
-        async with open_web(config.search, config.search.cache or config.out / RECORD) as web:
-            yield RetrievalTools(web, config.agents, skills)
+    async with AsyncExitStack() as stack, open_tools(config.agents) as (agents, custom):
+        if config.search.engine == "corpus":
+            yield RetrievalTools(corpus(), agents, skills, custom=custom)
+        else:
+            web = await stack.enter_async_context(open_web(config.search, config.search.cache or config.out / RECORD))
+            yield RetrievalTools(web, agents, skills, custom=custom)
 
 
 def evidence(turns: Iterable[Turn]) -> Iterator[tuple[str, str]]:
@@ -74,6 +96,11 @@ def evidence(turns: Iterable[Turn]) -> Iterator[tuple[str, str]]:
 
 def without_footers(text: str) -> str:
     return _FOOTERS.sub("", text) if text.endswith(")") else text
+
+
+def _as_written(call: CustomCall) -> str:
+    arguments = (f"{name}={json.dumps(own, ensure_ascii=False)}" for name, own in json.loads(call.arguments).items())
+    return f"{call.tool}({clip(' '.join(', '.join(arguments).split()), _CALL_CHARS)})"
 
 
 def _show(page: Page, text: str) -> str:

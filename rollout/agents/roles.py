@@ -1,19 +1,21 @@
 """Who plays in each system, what each role is told, and the tools that it may call."""
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from rowcall.configs.agents import AgentsConfig
+from rowcall.configs.agents import AgentsConfig, PromptName, read_prompts
 from rowcall.configs.errors import describe, suggest
 from rowcall.models.calls import Call, ToolSchema
 from rowcall.rollout.agents import tools
 from rowcall.rollout.agents.tools import Tool, ToolError
-from rowcall.rollout.episode import Agent, Role, Trait
+from rowcall.rollout.episode import Agent, Role, Trait, tool_name
 
 Tools = tuple[type[Tool], ...]
+_SHIPPED_PROMPTS = read_prompts(Path(__file__).parent / "prompts")
 _SYSTEM_TRAITS = {
     "table-as-search": (Trait.SCHEMA, Trait.STRICT),
     "web2bigtable": (Trait.SCHEMA,),
@@ -43,19 +45,18 @@ _ADDED: dict[Trait, Tools] = {
 @dataclass(frozen=True)
 class RoleSpec:
     instructions: str
-    tools: dict[str, type[Tool]]
-
-    @cached_property
-    def schemas(self) -> list[ToolSchema]:
-        return [tool.tool_schema() for tool in self.tools.values()]
+    schemas: list[ToolSchema]
+    shipped: dict[str, type[Tool]]
 
     def parse(self, call: Call) -> Tool:
         if call.error:
             raise ToolError(call.error)
-        if call.name not in self.tools:
-            raise ToolError(f"there is no tool {call.name}. {suggest(call.name, self.tools)}")
+        if call.name not in self.shipped:
+            if call.name not in (offered := list(map(tool_name, self.schemas))):
+                raise ToolError(f"there is no tool {call.name}. {suggest(call.name, offered)}")
+            return tools.CustomCall(tool=call.name, arguments=call.arguments)
         try:
-            return self.tools[call.name].model_validate_json(call.arguments)
+            return self.shipped[call.name].model_validate_json(call.arguments)
         except ValidationError as error:
             raise ToolError(f"{call.name}: {describe(error)}") from None
 
@@ -76,18 +77,44 @@ def traits_of(agents: AgentsConfig) -> tuple[Trait, ...]:
 
 
 def spec_of(agent: Agent) -> RoleSpec:
-    return spec_for(agent.role, agent.traits)
+    """An agent's record says all that it was told, so reading an episode needs no config and no user's code."""
+    spec = spec_for(agent.role, agent.traits)
+    if agent.instructions is None and not agent.tools:
+        return spec
+    schemas = {tool_name(schema): schema for schema in (*spec.schemas, *agent.tools)}
+    instructions = spec.instructions if agent.instructions is None else agent.instructions
+    return RoleSpec(instructions, list(schemas.values()), spec.shipped)
 
 
 @cache
 def spec_for(role: Role, traits: tuple[Trait, ...] = ()) -> RoleSpec:
-    prompts, chosen = [f"{role}-schema" if Trait.SCHEMA in traits else role], list(_PLAIN[role])
+    """The role as it is shipped."""
+    chosen = list(_PLAIN[role])
     if Trait.SCHEMA in traits and role is Role.PLANNER:
         chosen += _FULL_PLANNER
     if tools.Visit in chosen and {Trait.SCHEMA, Trait.TABLES} & set(traits):
         chosen.append(tools.VisitFor)
     for trait in traits:
         chosen += _ADDED.get(trait, ())
-        prompts += [trait] if trait in _ADDED or (trait is Trait.TABLES and role.leads) else []
-    texts = ((Path(__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip() for name in prompts)
-    return RoleSpec("\n".join(texts), {tool.name(): tool for tool in chosen})
+    named = {tool.name(): tool for tool in chosen}
+    return RoleSpec(_instructions(role, traits, {}), [tool.tool_schema() for tool in named.values()], named)
+
+
+def instructed(agent: Agent, agents: AgentsConfig) -> Agent:
+    """The agent with the config's prompts and tools."""
+    instructions = _instructions(agent.role, agent.traits, agents.prompts)
+    schemas = (own for role, own in (agents.tool_schemas or {}).items() if role == agent.role)
+    shipped = instructions == spec_for(agent.role, agent.traits).instructions
+    return replace(agent, instructions=None if shipped else instructions, tools=next(schemas, ()))
+
+
+def all_prompts(replaced: Mapping[PromptName, str]) -> dict[str, str]:
+    """A role's prompt is replaced in every system, unless its `-schema` form is given a text of its own."""
+    stand_ins = {f"{name}-schema": text for name, text in replaced.items() if f"{name}-schema" in _SHIPPED_PROMPTS}
+    return _SHIPPED_PROMPTS | stand_ins | {str(name): text for name, text in replaced.items()}
+
+
+def _instructions(role: Role, traits: tuple[Trait, ...], replaced: Mapping[PromptName, str]) -> str:
+    added = (trait for trait in traits if trait in _ADDED or (trait is Trait.TABLES and role.leads))
+    prompts = all_prompts(replaced)
+    return "\n".join(prompts[name] for name in (f"{role}-schema" if Trait.SCHEMA in traits else role, *added))

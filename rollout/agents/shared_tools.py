@@ -8,7 +8,17 @@ from dataclasses import replace
 from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.agents.skills.bank import Skill, slug
-from rowcall.rollout.agents.tools import Post, ReadBoard, ReadSkill, Search, Tool, ToolError, Visit, WriteSkill
+from rowcall.rollout.agents.tools import (
+    CustomCall,
+    Post,
+    ReadBoard,
+    ReadSkill,
+    Search,
+    Tool,
+    ToolError,
+    Visit,
+    WriteSkill,
+)
 from rowcall.rollout.episode import Agent, Result, Trait
 from rowcall.rollout.search.snippets import clip, page_of
 
@@ -36,6 +46,8 @@ class SharedTools:
         match tool:
             case Search() | Visit():
                 return await self._read(agent, tool)
+            case CustomCall():
+                return await self._retrieval.call(tool)
             case ReadBoard():
                 lines = [self._slot(other) for other in self._agents]
                 return Result(page_of(lines, tool.start, self._retrieval.limits.page_chars, "slot"))

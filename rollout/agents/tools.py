@@ -19,7 +19,7 @@ Where = Annotated[
 
 
 class ToolError(Exception):
-    """A mistake of the model's. The message goes back to it."""
+    """A mistake of the model's. The message goes back to it, and the episode goes on."""
 
 
 class Tool(BaseModel):
@@ -183,6 +183,13 @@ class WriteSkill(Tool):
     skill: Text = Field(max_length=64)
     description: Text = Field(max_length=200)
     steps: Text = Field(max_length=4000)
+
+
+class CustomCall(Tool):
+    """A call to one of the user's tools, which checks its own arguments."""
+
+    tool: str
+    arguments: str
 
 
 def _without(schema: dict[str, Any], *keys: str) -> dict[str, Any]:

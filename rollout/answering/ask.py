@@ -1,24 +1,27 @@
 """One question, answered in a folder that lets it go on after an interruption."""
 
-import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from tempfile import TemporaryDirectory
+from typing import cast
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import fingerprint
 from rowcall.models.engine.process import Engines
+from rowcall.rollout.agents.custom.toolbox import with_tool_schemas
 from rowcall.rollout.agents.dispatcher import Dispatcher, Policies, new_agent
+from rowcall.rollout.agents.findings import Answer, answer_of
 from rowcall.rollout.agents.loop import ContextFullError
 from rowcall.rollout.agents.retrieval import open_retrieval
 from rowcall.rollout.agents.roles import roles_of
-from rowcall.rollout.answering.files import Answer, answer_of
+from rowcall.rollout.answering.traces import leave_trace
+from rowcall.rollout.concurrency import run_blocking
 from rowcall.rollout.data.dataset import open_corpus
 from rowcall.rollout.episode import Agent, Episode, Turn
 from rowcall.rollout.play import conduct
@@ -28,10 +31,12 @@ from rowcall.rollout.search.web.record import RECORD
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.files import CORPUS
 from rowcall.rollout.store.journal import Journal
-from rowcall.rollout.store.jsonl import read_json, write_jsonl
 
 TURNS = "turns.jsonl"
-_FREE_ON_RESUME = frozenset({"sft", "grpo", "eval", "seconds", "searches", "visits", "planner_turns"})
+_PUBLIC_WEB = ("serper", "tavily", "brave", "searxng")
+_FREE_ON_RESUME = frozenset(
+    {"sft", "grpo", "lora", "teacher", "rollout", "rewards", "eval", "seconds", "searches", "visits", "planner_turns"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +93,12 @@ def ask(
         raise InputError("the question is empty")
     if (documents is None) == (config.search.engine == "corpus"):
         raise InputError("say where to search: either --docs FOLDER, or a service, as in search.engine=serper")
-    folder.mkdir(parents=True, exist_ok=True)
-    with run_folder.locked(folder), Engines() as engines:
-        corpus = open_corpus(documents, folder) if documents else None
-        _resume_or_start(question, config)
+    config = with_tool_schemas(config)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # unfinished turns hold what the agents have read
+    # The documents' copy and index stay away from the output, which is often in a shared folder.
+    with run_folder.locked(folder), Engines() as engines, TemporaryDirectory() as scratch:
+        corpus = open_corpus(documents, Path(scratch)) if documents else None
+        _resume_or_start(question, config, Path(scratch) / CORPUS)
 
         async def run() -> Episode:
             async with AsyncExitStack() as stack, open_retrieval(config, lambda: cast(Corpus, corpus)) as retrieval:
@@ -102,19 +109,19 @@ def ask(
                 return episode
 
         served = serve_models(config, engines)
-        episode = asyncio.run(run())
-        write_jsonl(folder / run_folder.EPISODES, [episode])
+        episode = run_blocking(run())
         deliver(answer := answer_of(episode))
         (folder / TURNS).unlink(missing_ok=True)
+        leave_trace(episode, folder, public=config.search.engine in _PUBLIC_WEB and not config.agents.tools)
     return answer
 
 
-def _resume_or_start(question: str, config: Config) -> None:
-    folder, corpus = config.out, config.out / CORPUS
+def _resume_or_start(question: str, config: Config, corpus: Path) -> None:
+    folder = config.out
     asked = {"question": question, "set of documents": fingerprint([corpus]) if corpus.exists() else ""}
     if (folder / TURNS).exists():
         run_folder.require_same(folder, load_config(folder / run_folder.CONFIG), config, _FREE_ON_RESUME)
-        before = read_json(folder / run_folder.VERSIONS, dict[str, Any])["contents"]
+        before = run_folder.contents_of(folder)
         if changed := [name for name in asked if asked[name] != before[name]]:
             raise InputError(f"{folder} was begun with another {changed[0]}. Delete it, or choose another --out.")
     elif not config.search.replay:  # a new question gets today's pages

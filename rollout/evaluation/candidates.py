@@ -1,73 +1,101 @@
 """What `rowcall eval MODEL...` is asked to compare: checkpoints, exports, adapters, endpoints, or models by name."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Collection, Sequence
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
 from rowcall.configs.errors import InputError
-from rowcall.configs.load import build_config, read_settings
-from rowcall.configs.model import LAUNCH_KEY
+from rowcall.configs.load import Overrides, Source, build_config, load_config, merged, name_of, overridden, settings_of
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
-from rowcall.models.export.package import AGENTS, SKILLS, Agents
+from rowcall.models.export.package import AGENTS, Agents
+from rowcall.rollout.evaluation.recorded import WITHHELD, Settings, checkpoint_settings, export_settings, trained_agents
 from rowcall.rollout.store.jsonl import read_json
+from rowcall.rollout.store.run_folder import differences
 
-_PLAYING: dict[str, Any] = {"model": None, "roles": "both", "partner": None}
+COMMON = ("data", "eval", "judge", "seed")
+"""What all the models of one evaluation share, so that their scores can be paired."""
+_PLAYING: Settings = {"model": None, "roles": "both", "partner": None}
 
 
-def resolve_candidates(names: Sequence[str], source: str | None, overrides: Sequence[str]) -> dict[str, Config]:
-    """A config for each name. All share the settings of `source`, or else of the first checkpoint or export."""
-    if not names or len(set(names)) < len(names):
-        raise InputError("name at least one model or checkpoint, and each only once")
-    checkpoints = {name: find_checkpoint(Path(name)) for name in names}
-    trained = {name: _as_trained(checkpoint) for name, checkpoint in checkpoints.items() if checkpoint}
-    defaults = chain(trained.values(), (_as_exported(Path(name)) for name in names if (Path(name) / AGENTS).is_file()))
-    shared = read_settings(source) if source else next(defaults, {})
+def resolve_candidates(names: Sequence[str], source: Source | None, overrides: Overrides) -> dict[str, Config]:
+    """A config for each name: its own settings, over those of `source` or else of the first checkpoint or export."""
+    _require_distinct(names)
+    trained = {name: checkpoint_settings(found) for name in names if (found := find_checkpoint(Path(name)))}
+    exported = {name: export_settings(Path(name)) for name in names if (Path(name) / AGENTS).is_file()}
+    files = {name: settings_of(name) for name in names if name not in trained and name.endswith((".yaml", ".yml"))}
+    shared = settings_of(source) if source else next(chain(trained.values(), exported.values()), {})
+    for file in files.values():
+        shared = merged(_only(file, COMMON), shared)
     candidates = {}
     for name in names:
         if name in trained:
-            own = {key: trained[name][key] for key in _PLAYING}
-        elif name.endswith((".yaml", ".yml")):
-            own = _PLAYING | {key: value for key, value in read_settings(name).items() if key in _PLAYING}
+            own = _with_prompts_of(trained[name]["agents"], shared | _only(trained[name], _PLAYING))
+        elif name in files:
+            own = merged(shared | _PLAYING, files[name])
         else:
-            own = {"model": {**(shared.get("model") or {}), **_untrained(name)}}
-        candidates[name] = build_config(shared | own, overrides, origin=source or name)
+            own = shared | {"model": {**(shared.get("model") or {}), **_untrained(name)}}
+            own = _with_prompts_of(exported[name]["agents"], own) if name in exported else own
+        origin = name_of(source) if source and name not in files else name
+        candidates[name] = _build(own | _only(shared, COMMON), overrides, origin)
+        if name in files:
+            _require_used(name, _build(own, overrides, origin), candidates[name])
     return candidates
 
 
-def stages_of(config: Config) -> dict[str, Config]:
+def stages_of(source: Source, overrides: Overrides = ()) -> dict[str, Config]:
     """The model before and after each finished stage of a run."""
+    config = load_config(source, overrides)
     adapters = {stage: found for stage in ("sft", "grpo") if (found := find_checkpoint(config.out / stage))}
     if not adapters:
         raise InputError(f"{config.out} has no finished stage to evaluate. Name a model.")
+    in_order = list(adapters.values())
     # All play beside the partner that the last stage had, so only the trained role differs.
     partner = config.with_frozen_partner().partner
     if partner and not config.partner:
-        had = read_manifest([*adapters.values()][-1]).config.partner
+        had = read_manifest(in_order[-1], checked=["partner"]).config.partner
         partner = partner.model_copy(update={"adapter": had and had.adapter})
-    start = config.model_copy(update={"partner": partner})
-    return {"base": start} | {stage: start.with_adapter(adapter) for stage, adapter in adapters.items()}
+
+    def prompted_as(checkpoint: Path) -> Config:
+        agents = trained_agents(read_manifest(checkpoint, checked=())).model_dump(mode="json")
+        own = build_config(_with_prompts_of(agents, settings_of(source)), overrides, name_of(source))
+        return own.model_copy(update={"partner": partner})
+
+    trained = {stage: prompted_as(adapter).with_adapter(adapter) for stage, adapter in adapters.items()}
+    return {"base": prompted_as(in_order[0]), **trained}
 
 
-def _as_trained(checkpoint: Path) -> dict[str, Any]:
-    settings = read_manifest(checkpoint).config.model_dump(mode="json")
-    # The servers that a checkpoint was trained against are seldom still there.
-    model, partner, unserved = settings["model"], settings["partner"], {"url": None, "api_key_env": None}
-    if partner and (partner["url"] == model["url"] or partner["api_key_env"] == LAUNCH_KEY):
-        partner |= unserved
-    model |= {"adapter": str(checkpoint), **unserved}
-    return settings
+def _require_distinct(names: Sequence[str]) -> None:
+    if not names:
+        raise InputError("name at least one model or checkpoint")
+    places = [(name, find_checkpoint(Path(name)) or Path(name).expanduser().resolve()) for name in names]
+    for (name, place), (other, its_place) in combinations(places, 2):
+        if place == its_place:
+            raise InputError(f"{name} and {other} are the same model. Name each only once.")
 
 
-def _as_exported(folder: Path) -> dict[str, Any]:
-    agents = read_json(folder / AGENTS, Agents)
-    return {
-        "model": {"context": agents.context, "max_tokens": agents.max_new_tokens},
-        "agents": agents.limits.model_dump(),
-        "sampling": agents.sampling.model_dump(),
-        "skills": {"bank": folder / SKILLS if (folder / SKILLS).is_dir() else None},
-    }
+def _build(settings: Settings, overrides: Overrides, origin: str) -> Config:
+    search = overridden(settings, overrides).get("search")
+    if isinstance(search, dict) and search.get("engine") is WITHHELD:
+        raise InputError(
+            "the checkpoint was trained with a search engine of its own. Code that a checkpoint names is never run, "
+            "so pass it yourself, as in search.engine=search.py:Engine, or choose another."
+        )
+    return build_config(settings, overrides, origin)
+
+
+def _require_used(file: str, asked: Config, used: Config) -> None:
+    for key, own, common in differences(asked.model_dump(mode="json"), used.model_dump(mode="json"), frozenset()):
+        raise InputError(f"{file} sets {key}={own}, but all models share {key}={common}. Choose with {key}=...")
+
+
+def _with_prompts_of(agents: Settings, settings: Settings) -> Settings:
+    return settings | {"agents": {**(settings.get("agents") or {}), **_only(agents, ("prompts", "tool_schemas"))}}
+
+
+def _only(settings: Settings, keys: Collection[str]) -> Settings:
+    return {key: value for key, value in settings.items() if key in keys}
 
 
 def _untrained(name: str) -> dict[str, Any]:

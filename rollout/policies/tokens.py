@@ -1,13 +1,11 @@
 """A model behind an engine, with token ids in and out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.model import Sampling
 from rowcall.models.chat import ChatFormat
 from rowcall.models.client import Completion, EngineClient
-from rowcall.models.export.package import Brief
 from rowcall.rollout.agents.loop import ContextFullError
 from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.episode import Agent, Turn
@@ -24,8 +22,6 @@ class TokenPolicy:
     sampling: Sampling
     context: int
     max_tokens: int
-    briefs: Mapping[str, Brief] | None = None
-    """An export's own prompts, in place of this release's."""
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
         history = agent.ids()
@@ -57,7 +53,7 @@ class TokenPolicy:
 
     def _fit(self, agent: Agent, room: int) -> list[int]:
         """The next ids to read, with the longest results cut until a whole reply still fits after them."""
-        while len(ids := next_prompt_ids(self.chat, agent, self.briefs)) > room:
+        while len(ids := next_prompt_ids(self.chat, agent)) > room:
             results = agent.turns[-1].results if agent.turns else []
             chars = int(max((len(result.text) for result in results), default=0) * 0.9 * room / len(ids))
             # When it is the history that is long, a recap loses less than cutting what is newest.
@@ -67,9 +63,7 @@ class TokenPolicy:
         return ids
 
 
-def next_prompt_ids(chat: ChatFormat, agent: Agent, briefs: Mapping[str, Brief] | None = None) -> list[int]:
-    if briefs and not agent.turns:
-        return chat.opening(briefs[agent.role].instructions, agent.opening, briefs[agent.role].tools)
+def next_prompt_ids(chat: ChatFormat, agent: Agent) -> list[int]:
     if not agent.turns:
         spec = spec_of(agent)
         return chat.opening(spec.instructions, agent.opening, spec.schemas)

@@ -5,15 +5,17 @@ import json
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config, load_config
 from rowcall.configs.schema import Config
-from rowcall.models.checkpoint import adapter_files, fingerprint
+from rowcall.models.checkpoint import adapter_files, fingerprint, moved
 from rowcall.models.durable import write_text
 from rowcall.rollout.store.files import TASKS
+from rowcall.rollout.store.jsonl import read_json
 
 CONFIG, VERSIONS, EPISODES, METRICS, REPORT = (
     "config.yaml",
@@ -40,7 +42,13 @@ _WITHOUT_EFFECT = frozenset(
         "stages",
     }
 )
+_WITH_EFFECT = frozenset({"search.url"})  # another retriever has other pages
 _PACKAGES = ("rowcall", "torch", "transformers", "trl", "peft", "accelerate")
+
+
+def new_folder(name: str) -> Path:
+    candidates = (Path("runs") / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())
 
 
 def holds_results(folder: Path) -> bool:
@@ -57,8 +65,12 @@ def require_unused(folder: Path, way_out: str = "Choose another output folder.")
 
 def require_same(folder: Path, saved: Config, now: Config, free: Set[str]) -> None:
     """Refuse to resume under other settings, apart from the `free` ones and those that change no result."""
-    before, after = (config.model_dump(mode="json") for config in (saved, now))
-    for key, old, new in _differences(before, after, _WITHOUT_EFFECT | free):
+    before, after = (config.model_dump(mode="json") for config in (moved(saved, now.out), now))
+    # Agents see a tool's schema and not where its code lies, so the schema decides wherever it is known.
+    ignored = "tool_schemas" if now.agents.tool_schemas is None else "tools"
+    for key, old, new in differences(before, after, _WITHOUT_EFFECT | free | {ignored}):
+        if key.startswith(("agents.prompts", "agents.tool")):  # too long to quote
+            raise InputError(f"{key} has changed since {folder} was made, so it cannot resume")
         raise InputError(f"{folder} was made with {key}={old}, so it cannot resume with {key}={new}")
 
 
@@ -69,11 +81,18 @@ def start_or_resume(folder: Path, config: Config, free: Set[str], files: Iterabl
     named = [config.data / TASKS, *files, *skills, *(file for adapter in adapters for file in adapter_files(adapter))]
     contents = {str(path): fingerprint([path]) for path in named}
     if holds_results(folder):
-        require_same(folder, load_config(folder / CONFIG), config, free)
-        before = json.loads((folder / VERSIONS).read_bytes()).get("contents", contents)
-        if changed := [path for path in contents if contents[path] != before.get(path)]:
-            raise InputError(f"{changed[0]} has changed since {folder} was made, so it cannot resume")
+        require_same(folder, _with_adapters_of(config, load_config(folder / CONFIG)), config, free)
+        before = contents_of(folder) or contents
+        for was, now in zip_longest(before, contents):  # in order and not by path, since files may have been moved
+            if before.get(was) != contents.get(now):
+                raise InputError(f"{now or was} has changed since {folder} was made, so it cannot resume")
     describe_stage(folder, config, contents)
+
+
+def contents_of(folder: Path) -> dict[str, str]:
+    """The fingerprints of what a stage was made from."""
+    contents: dict[str, str] = read_json(folder / VERSIONS, dict[str, Any]).get("contents", {})
+    return contents
 
 
 def describe_stage(folder: Path, config: Config, contents: dict[str, str] | None = None) -> None:
@@ -101,10 +120,20 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _differences(before: Any, now: Any, free: Set[str], key: str = "") -> Iterator[tuple[str, object, object]]:
+def differences(before: Any, now: Any, free: Set[str], key: str = "") -> Iterator[tuple[str, object, object]]:
     if isinstance(before, dict) and isinstance(now, dict):
-        for name in before:
-            if name not in free:
-                yield from _differences(before[name], now[name], free, f"{key}.{name}".lstrip("."))
+        for name in before | now:
+            if (inner := f"{key}.{name}".lstrip(".")) in _WITH_EFFECT or name not in free:
+                yield from differences(before.get(name), now.get(name), free, inner)
     elif before != now:
         yield key, before, now
+
+
+def _with_adapters_of(now: Config, saved: Config) -> Config:
+    """An adapter is known by its content, wherever it lies."""
+    saved = moved(saved, now.out)
+    for key in ("model", "partner"):
+        old, new = getattr(saved, key), getattr(now, key)
+        if old and new and old.adapter and new.adapter:
+            saved = saved.model_copy(update={key: old.model_copy(update={"adapter": new.adapter})})
+    return saved

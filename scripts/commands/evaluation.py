@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from rowcall.scripts.commands.options import Json, NewOut, Resume, new_folder, read_config, show
+import rowcall
+from rowcall.scripts.commands.options import Json, NewOut, Resume, show
 
 app = Typer()
 
@@ -26,25 +27,11 @@ def evaluate(
 
     With no MODEL, compare the stages of the run that --config names.
     """
-    from rowcall.configs.errors import InputError
-    from rowcall.rollout.evaluation.candidates import resolve_candidates, stages_of
-    from rowcall.rollout.evaluation.evaluate import evaluate
-    from rowcall.rollout.store import run_folder
     from rowcall.scripts.report import print_report
 
     names = [word for word in models or () if "=" not in word or Path(word).exists()]
     overrides = [*(word for word in models or () if word not in names), *([f"data={data}"] if data else ())]
-    if config and not names:
-        run = read_config(config, overrides)
-        candidates, out = stages_of(run), out or run.out / "eval"
-    elif resume and out is None:
-        raise InputError("--resume needs --out, the folder of the evaluation to continue")
-    else:
-        out = out or new_folder("eval")
-        candidates = resolve_candidates(names, config, [*overrides, f"out={out}"])
-    if not resume:
-        run_folder.require_unused(out, run_folder.RESUME_OR_MOVE)
-    show(evaluate(next(iter(candidates.values())), candidates, out), as_json, print_report)
+    show(rowcall.evaluate(config, names, overrides=overrides, out=out, resume=resume), as_json, print_report)
 
 
 @app.command()
@@ -62,19 +49,16 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score one table against its gold, or a file of responses against a data set."""
-    import asyncio
-
-    from rowcall.configs.errors import InputError
-    from rowcall.configs.load import build_judge
-    from rowcall.rewards.scorer.values.conventions import Conventions
-    from rowcall.rollout.scoring.submissions import score_files, score_responses
     from rowcall.scripts.scores import print_scores
 
-    judged_by = build_judge(judge) if judge else None
-    if gold and answer and key and not (data or responses):
-        result = asyncio.run(score_files(gold, answer, key, Conventions(day_first, decimal_comma), judged_by))
-    elif data and responses and not (gold or key or day_first or decimal_comma):
-        result = asyncio.run(score_responses(data, responses, judged_by))
-    else:
-        raise InputError("give either GOLD ANSWER --key COLUMN, or --data DIR --responses FILE")
+    result = rowcall.score(
+        gold,
+        answer,
+        key or (),
+        day_first=day_first,
+        decimal_comma=decimal_comma,
+        data=data,
+        responses=responses,
+        judge=judge or (),
+    )
     show(result, as_json, print_scores)

@@ -1,10 +1,11 @@
 """`rowcall export` and `rowcall serve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+import rowcall
 from rowcall.scripts.commands.options import Json, show_path
 
 app = Typer()
@@ -21,9 +22,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Package a model with its tokenizer, prompts, tool schemas and scores, and verify it."""
-    from rowcall.rollout.export import export
-
-    folder = export(checkpoint, out, "merged-float32" if float32 else "merged" if merged else "adapter", report, push)
+    folder = rowcall.export(
+        checkpoint, out, "merged-float32" if float32 else "merged" if merged else "adapter", report, push
+    )
     show_path("export", folder, as_json)
 
 
@@ -35,15 +36,36 @@ def serve(
         list[str] | None,
         Option(metavar="KEY=VALUE", help="Search the web, as in engine=serper. One setting at a time."),
     ] = None,
-    url: Annotated[str | None, Option(help="A vLLM server. By default, the embedded engine is started.")] = None,
+    url: Annotated[str | None, Option(help="vLLM or a chat endpoint. By default, the embedded engine.")] = None,
     model: Annotated[str | None, Option(help="The server's name for the export.")] = None,
     api_key_env: Annotated[str | None, Option(help="The environment variable that holds the server's key.")] = None,
+    api: Annotated[
+        Literal["tokens", "chat"] | None, Option(help="The server's route. By default, tokens if it takes them.")
+    ] = None,
+    tool: Annotated[
+        list[str] | None, Option(metavar="CODE|URL", help="A function or an MCP server that it was trained with.")
+    ] = None,
+    config: Annotated[str | None, Option(help="A YAML file whose agents.tools are added to those.")] = None,
+    partner: Annotated[Path | None, Option(help="An export of the roles that this one lacks.")] = None,
+    port: Annotated[int | None, Option(min=0, max=65535, help="Serve over HTTP, at /mcp on this port.")] = None,
+    host: Annotated[str | None, Option(help="The address to listen on. By default, 127.0.0.1.")] = None,
+    key_env: Annotated[str | None, Option(help="The environment variable with the key that clients must send.")] = None,
 ) -> None:
-    """Offer an exported sub-agent as MCP tools, on standard input and output."""
+    """Offer an export as MCP tools, on standard input and output or over HTTP."""
     import asyncio
 
-    from rowcall.configs.load import overridden
-    from rowcall.rollout.exported import open_export
-    from rowcall.scripts.serve import serve
+    from rowcall.configs.errors import InputError
+    from rowcall.configs.keys import read_key
+    from rowcall.configs.load import overridden, read_settings
+    from rowcall.scripts.serve import Http, serve
 
-    asyncio.run(serve(open_export(export, corpus, url, model, api_key_env, overridden({}, search or ()))))
+    if port is None and (host or key_env):
+        raise InputError("--host and --key-env are for HTTP, which needs --port")
+    http = None if port is None else Http(host or "127.0.0.1", port, read_key(key_env, "--key-env"))
+    named = (read_settings(config).get("agents") or {}).get("tools") if config else None
+    tools = [*(tool or ()), *([named] if isinstance(named, str) else named or ())]
+    settings = overridden({}, search or ())
+    opening = rowcall.open_export(
+        export, corpus, url, model, api_key_env, settings, tools=tools, api=api, partner=partner
+    )
+    asyncio.run(serve(opening, http))

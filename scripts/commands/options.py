@@ -1,7 +1,6 @@
 """What the commands have in common."""
 
 import json
-import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -21,14 +20,17 @@ NewOut = Annotated[Path | None, Option("--out", help="The folder to write. By de
 
 
 def read_config(source: str, overrides: list[str] | None) -> "Config":
+    """With its tools' schemas, so that a job cannot resume with other ones."""
     from rowcall.configs.load import load_config
+    from rowcall.rollout.agents.custom.toolbox import with_tool_schemas
 
-    return load_config(source, overrides or ())
+    return with_tool_schemas(load_config(source, overrides or ()))
 
 
 def new_folder(name: str) -> Path:
-    candidates = (Path("runs") / (name if number == 1 else f"{name}-{number}") for number in range(1, sys.maxsize))
-    return next(folder for folder in candidates if not folder.exists())
+    from rowcall.rollout.store import run_folder
+
+    return run_folder.new_folder(name)
 
 
 def show(result: T, as_json: bool, for_people: Callable[[T], object]) -> None:

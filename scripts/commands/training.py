@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+import rowcall
 from rowcall.scripts.commands.options import (
     Json,
     NewOut,
@@ -51,28 +52,18 @@ def sft(
     as_json: Json = False,
 ) -> None:
     """Train an adapter on the best episodes of a teacher, or of the scripted demonstrator."""
-    config = read_config(source, overrides)
     if prepare:
         from rowcall.train.sft.demonstrations import prepare_sft
 
-        return show_path("episodes", prepare_sft(config, resume), as_json)
+        return show_path("episodes", prepare_sft(read_config(source, overrides), resume), as_json)
     with libraries_on_stderr():
-        from rowcall.train.sft.trainer import run_sft
-
-        adapter = run_sft(config, resume)
+        adapter = rowcall.sft(rowcall.load_config(source, overrides or ()), resume)
     show_path("adapter", adapter, as_json)
 
 
 @app.command()
 def grpo(source: Source, overrides: Overrides = None, resume: Resume = False, as_json: Json = False) -> None:
     """Train on Item-F1 and the search gain, starting from the run's SFT adapter or from model.adapter."""
-    config = read_config(source, overrides)
-    from rowcall.models.engine.process import Engines
-
-    with libraries_on_stderr(), Engines() as engines:
-        if config.grpo.ranks == 1:
-            engines.start(config.model)
-        from rowcall.train.rl.trainer import run_grpo
-
-        adapter = run_grpo(config, resume, engines)
+    with libraries_on_stderr():
+        adapter = rowcall.grpo(rowcall.load_config(source, overrides or ()), resume)
     show_path("adapter", adapter, as_json)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+import rowcall
 from rowcall.scripts.commands.options import Json, Overrides, Resume, Source, read_config, show
 
 app = Typer()
@@ -22,25 +23,12 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Answer a question with a table that has a source for each cell. The same command resumes it."""
-    from rowcall.configs.errors import InputError
-    from rowcall.configs.load import build_config
-    from rowcall.rollout.answering.ask import ask
-    from rowcall.rollout.answering.files import writer_for
-    from rowcall.rollout.evaluation.candidates import resolve_candidates
     from rowcall.scripts.live import LiveTable, print_answer
 
-    write, folder = writer_for(out), out.with_name(f".{out.name}.rowcall")
-    if out.exists():
-        raise InputError(f"{out} exists. Choose another file, or delete it.")
-    settings = [*(overrides or ()), f"data={docs or folder}", f"out={folder}"]
-    if model:
-        chosen = resolve_candidates([model], config, settings)[model]
-    else:
-        chosen = (
-            read_config(config, settings) if config else build_config({"model": {}}, settings, "run (or pass --model)")
-        )
     with LiveTable() as table:
-        answer = ask(question, chosen, docs, table.watch, write)
+        answer = rowcall.ask(
+            question, model, config=config, docs=docs, overrides=overrides or (), out=out, watch=table.watch
+        )
     show(answer, as_json, print_answer)
 
 

@@ -70,7 +70,7 @@ def test_an_evaluation_resumes_and_its_answers_score_the_same_from_their_file(co
     assert sum(report.blame["m"].values()) == len(lines(folder / "blame.jsonl")) == missed
 
     with pytest.raises(InputError, match=r"made with sampling\.temperature=0\.7"):
-        evaluate(configure(*settings, "sampling.temperature=0"), {"m": config}, tmp_path)
+        evaluate(config, {"m": configure(*settings, "sampling.temperature=0")}, tmp_path)
 
 
 def test_an_evaluation_does_not_resume_with_an_adapter_that_has_been_trained_on(configure, qwen, tmp_path):

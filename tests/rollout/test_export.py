@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import re
 import subprocess
 import sys
@@ -117,13 +118,15 @@ def test_an_mcp_client_gets_cells_with_their_sources_from_a_server_without_torch
     arguments = ["-c", main, "serve", str(out), "--corpus", str(towns.folder), "--url", engine]
 
     async def call():
-        async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
+        async with Client(
+            StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+        ) as client:
             fill = {"question": task.question, "columns": list(task.gold.columns[1:])}
             filled = [await client.call_tool("fill_row", fill | {"row": {"Town": row[0]}}) for row in task.gold.rows]
             return (await client.list_tools()).tools, filled, await client.call_tool("fill_row", fill | {"row": {}})
 
     tools, filled, refused = asyncio.run(call())
-    assert [tool.name for tool in tools] == ["find_rows", "fill_row"]
+    assert [tool.name for tool in tools] == ["find_rows", "fill_row", "ask"]
     colours = [result.structured_content.get("Colour") for result in filled]
     assert any(
         cell == {"value": row[1], "source": row[0], "derived_from": ""}

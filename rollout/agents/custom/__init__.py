@@ -1,0 +1,1 @@
+"""The user's own tools, from `agents.tools`: Python functions and MCP servers."""
