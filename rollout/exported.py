@@ -120,11 +120,12 @@ async def open_export(
     """
     folder = Path(export).resolve()
     agents = read_export(folder)
-    leads = all(Role(role).leads for role in agents.roles)
+    sides = {Role(role).leads for role in agents.roles}
     settings = export_settings(folder)
     if partner:
         theirs = read_export(Path(partner))
-        if agents.roles.keys() & theirs.roles.keys() or traits_of(agents.limits) != traits_of(theirs.limits):
+        overlap = any(Role(role).leads in sides for role in theirs.roles)
+        if overlap or traits_of(agents.limits) != traits_of(theirs.limits):
             raise InputError(f"{partner} must have been trained in the same system as {export}, for its other roles")
         settings["agents"]["tool_schemas"] = (agents.limits.tool_schemas or {}) | (theirs.limits.tool_schemas or {})
     async with AsyncExitStack() as stack:
@@ -143,7 +144,8 @@ async def open_export(
         if partner:
             other, more = await connect_export(Path(partner).resolve(), config.model, None, api, engines, stack)
             briefs = briefs | more
-        yield Subagents(Policies(own, other) if leads else Policies(other, own), replace(retrieval, briefs=briefs))
+        policies = Policies(own, other) if any(sides) else Policies(other, own)
+        yield Subagents(policies, replace(retrieval, briefs=briefs))
 
 
 def _alone(retrieval: RetrievalTools) -> RetrievalTools:

@@ -11,7 +11,7 @@ _BEGUN = ".pushing"
 def push_export(folder: Path, repository: str) -> None:
     """The repository must be private, and new, empty, or left by an earlier try with this folder."""
     from huggingface_hub import HfApi
-    from huggingface_hub.utils import httpx
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]  # whichever httpx the Hub uses
 
     hub, begun = HfApi(), folder / _BEGUN
     try:
