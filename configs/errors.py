@@ -1,4 +1,4 @@
-"""The errors that the command line reports in one line."""
+"""Errors, typed by what is to be done about them. The command line reports each in one line."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,8 +10,35 @@ class InputError(Exception):
     """The user's config, data or arguments are wrong. The message says where and why."""
 
 
+class RefusedError(InputError):
+    """A model's server turned a request down, so sending it again would not help."""
+
+    def __init__(self, cause: str, status: int = 0) -> None:
+        super().__init__(cause)
+        self.cause, self.status = cause, status
+
+    def __str__(self) -> str:
+        return self.cause[:700]
+
+
+class TransientError(Exception):
+    """Worth trying again. If it lasts, it becomes an outage."""
+
+    def __init__(self, cause: str, retry_after: float = 0.0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
 class OutageError(Exception):
     """A service is down. An episode that meets one is not a wrong answer."""
+
+
+class DeclinedError(OutageError):
+    """A provider will not take this one conversation, though it may take others."""
+
+
+class ContextOverflowError(DeclinedError):
+    """The conversation is longer than the provider's model reads."""
 
 
 class StoppedError(Exception):

@@ -1,5 +1,7 @@
 """Models, and how they are served and sampled."""
 
+import re
+import sys
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -17,6 +19,9 @@ from rowcall.configs.section import AbsolutePath, Listed, Section, Url, Variable
 
 LAUNCH_KEY = "ROWCALL_ENGINE_KEY"
 """Holds the key of the servers that `launch` starts."""
+_SECRET_FLAG = re.compile(
+    r"--(?:[\w-]*[-_])?(?:api[-_]k(?:ey?)?|(?:hf|auth|access)[-_]token|password|secret)(?=$|[= ])"
+)
 
 
 def _name_or_folder(name: str) -> str:
@@ -29,6 +34,19 @@ def _replicas(urls: object) -> object:
     return ",".join(server_root(str(url).strip()) for url in listed) if isinstance(listed, list) and listed else urls
 
 
+def _without_secrets(flags: tuple[str, ...]) -> tuple[str, ...]:
+    """A config is saved with its run and logged. A secret is dropped and not refused, so that any saved one opens."""
+    kept, secret = [], False
+    for flag in flags:
+        if name := _SECRET_FLAG.match(flag):
+            hint = "`launch` gives its servers a key of its own, and vLLM reads HF_TOKEN."
+            print(f"serve.flags: {name[0]} is left out, since a config holds no secrets. {hint}", file=sys.stderr)
+        secret = bool(name) or (secret and not flag.startswith("--"))
+        if not secret:
+            kept.append(flag)
+    return tuple(kept)
+
+
 class ServeConfig(Section):
     """How `launch` serves a model that has no url."""
 
@@ -38,8 +56,8 @@ class ServeConfig(Section):
     """Copies of the server. All the calls of an episode go to one of them."""
     memory: float = Field(default=0.9, gt=0, le=0.95)
     """The share of each GPU's memory that vLLM takes."""
-    flags: Annotated[tuple[str, ...], Listed] = ()
-    """More arguments for `vllm serve`."""
+    flags: Annotated[tuple[str, ...], Listed, AfterValidator(_without_secrets)] = ()
+    """More arguments for `vllm serve`. Keys and tokens come from the environment, and never from here."""
 
 
 class ModelConfig(Section):
@@ -48,7 +66,7 @@ class ModelConfig(Section):
     adapter: AbsolutePath | None = None
     """A LoRA adapter on top of it."""
     url: Annotated[str, BeforeValidator(_replicas)] | None = None
-    """A running server, or several replicas with commas between them. Without one, Rowcall starts its own."""
+    """A server's base URL, or several replicas' with commas. A bare host gets `/v1`. By default, Rowcall starts one."""
     api: Literal["tokens", "chat"] = "tokens"
     """`tokens` is vLLM's completions route. `chat` is any OpenAI-compatible endpoint, and cannot be trained."""
     api_key_env: Variable | None = None
@@ -74,11 +92,11 @@ class JudgeConfig(Section):
     name: str
     """The endpoint's name for the model."""
     url: Url
-    """Any OpenAI-compatible chat endpoint."""
+    """The base URL of any OpenAI-compatible chat endpoint."""
     api_key_env: Variable | None = None
     """The environment variable that holds its key."""
     temperature: NonNegativeFloat = 0.0
-    """Some reasoning models accept only 1."""
+    """Left out for a model that refuses it."""
     cache: AbsolutePath | None = None
     """The SQLite file of its verdicts. By default, `rowcall/judge.sqlite` in the user's cache folder."""
     batch: PositiveInt = 20

@@ -21,6 +21,8 @@ class Call:
     arguments: str
     """A JSON object. For a call that could not be read, the text as the model wrote it."""
     error: str = ""
+    echo: str = ""
+    """The fields, as JSON, that a chat endpoint sent with the call and wants back: its id, or a signature."""
 
     @classmethod
     def of(cls, name: str, /, **arguments: object) -> "Call":
@@ -32,6 +34,8 @@ class Reply:
     content: str = ""
     calls: tuple[Call, ...] = ()
     thinking: str = ""
+    echo: str = ""
+    """The fields, as JSON, in which a chat endpoint sent its reasoning. They go back to it unchanged."""
 
 
 def parse_reply(text: str) -> Reply:
