@@ -1,6 +1,7 @@
 """A data set: a folder with `tasks.jsonl`, `corpus.jsonl` and the corpus's index."""
 
 import hashlib
+import os
 import shutil
 import sys
 from collections import Counter
@@ -16,10 +17,10 @@ from rowcall.models.checkpoint import fingerprint
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.search.corpus import Corpus, Page, build_index
 from rowcall.rollout.search.documents import read_documents
-from rowcall.rollout.store.files import CORPUS, TASKS
+from rowcall.rollout.store.files import CORPUS, TASKS, cache_folder
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 
 
 class Dataset:
@@ -83,6 +84,8 @@ def index_corpus(folder: Path) -> Path:
     if not (folder / CORPUS).is_file():
         raise InputError(f"{folder} has no pages to search. Put a {CORPUS} there.")
     index = folder / "index" / f"v{_INDEX_VERSION}-{fingerprint([folder / CORPUS])}"
+    if not index.is_dir() and not os.access(index.parent if index.parent.is_dir() else folder, os.W_OK):
+        index = cache_folder() / "index" / index.name  # a data set may be someone else's, or mounted read-only
     if not index.is_dir():
         index.parent.mkdir(exist_ok=True)
         partial = Path(mkdtemp(dir=index.parent))

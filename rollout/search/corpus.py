@@ -1,26 +1,19 @@
 """Offline search: BM25 over a tantivy index."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import tantivy
-from tantivy import Filter, Query
+from tantivy import Occur, Query
 
 from rowcall.configs.errors import InputError
-from rowcall.rollout.search.ranking import BOOSTS, Match, Ranking
+from rowcall.rollout.search.analysis import ANALYZER, segmented
 
 MAX_QUERY_TERMS = 64
-
-# Chinese has no spaces, so each Han character is a term.
-_ANALYZER = (
-    tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(r"\p{Han}|[[\p{L}\p{M}\p{N}]--\p{Han}]+"))
-    .filter(Filter.lowercase())
-    .filter(Filter.ascii_fold())
-    .filter(Filter.stemmer("english"))
-    .build()
-)
+_BOOSTS = {"title": 2.0, "text": 1.0}
+_OTHER_FIELD = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,21 +42,30 @@ def _tidy(address: str) -> str:
     return " ".join(address.split())
 
 
+def joined(passages: Sequence[Page]) -> Page | None:
+    """Passages that share an address are a single page."""
+    return Page(passages[0].title, "\n".join(own.text for own in passages), passages[0].url) if passages else None
+
+
 def terms(text: str) -> list[str]:
-    return _ANALYZER.analyze(text)
+    return ANALYZER.analyze(segmented(text))
 
 
 def build_index(pages: Iterable[Page], folder: Path | None = None) -> tantivy.Index:
     """Without a folder, it is kept in memory."""
     schema = tantivy.SchemaBuilder()
     schema.add_text_field("address", stored=True, tokenizer_name="raw", index_option="basic")
-    for field in BOOSTS:
-        schema.add_text_field(field, stored=True, tokenizer_name="rowcall", index_option="freq")
+    for field in _BOOSTS:
+        schema.add_text_field(field, tokenizer_name="rowcall", index_option="freq")
+    schema.add_bytes_field("written", stored=True, indexed=False)
     index = tantivy.Index(schema.build(), path=str(folder) if folder else None)
-    index.register_tokenizer("rowcall", _ANALYZER)
+    index.register_tokenizer("rowcall", ANALYZER)
     writer = index.writer(num_threads=1)  # one thread keeps the pages in order, and so breaks ties the same way
     for page in pages:
-        writer.add_document(tantivy.Document(address=page.address, title=page.title, text=page.text))
+        document = tantivy.Document(address=page.address, title=segmented(page.title), text=segmented(page.text))
+        document.add_bytes("written", page.title.encode())
+        document.add_bytes("written", page.text.encode())
+        writer.add_document(document)
     writer.commit()
     writer.wait_merging_threads()
     index.reload()
@@ -74,7 +76,6 @@ class Corpus:
     def __init__(self, index: Path | tantivy.Index) -> None:
         opened = tantivy.Index.open(str(index)) if isinstance(index, Path) else index
         self._schema, self._searcher = opened.schema, opened.searcher()
-        self._ranking = Ranking(self._searcher, self._schema)
         if isinstance(index, Path) and not self._searcher.num_docs:
             raise InputError(f"the corpus of {index.parents[1]} has no pages")
 
@@ -83,16 +84,29 @@ class Corpus:
 
     def search(self, query: str, limit: int) -> list[Hit]:
         words = list(dict.fromkeys(terms(query)))[:MAX_QUERY_TERMS]
-        return self._hits(self._ranking.best(words, limit))
+        return self._hits(Query.boolean_query([(Occur.Should, self._word(word)) for word in words]), limit)
 
     def visit(self, address: str) -> Page | None:
-        """The page at an address. Passages that share one are a single page."""
         address = _tidy(address)
         query = Query.term_query(self._schema, "address", address, "basic")
-        found = self._searcher.search(query, self._searcher.doc_freq("address", address) or 1, count=False).hits
-        parts = [page for page, _ in self._hits(found)]
-        return Page(parts[0].title, "\n".join(part.text for part in parts), parts[0].url) if parts else None
+        return joined([page for page, _ in self._hits(query, self._searcher.doc_freq("address", address) or 1)])
 
-    def _hits(self, matches: Iterable[Match]) -> list[Hit]:
-        found = ((self._searcher.doc(at), score) for score, at in matches)
-        return [Hit(Page(doc["title"][0], doc["text"][0], doc["address"][0]), score) for doc, score in found]
+    def _word(self, word: str) -> Query:
+        """A word counts mostly once. Summing its fields would let a page that repeats one word beat a page with all.
+
+        It is built as a term, so that nothing in a query is read as query syntax.
+        """
+        fields = [
+            Query.boost_query(Query.term_query(self._schema, field, word, "freq"), boost)
+            for field, boost in _BOOSTS.items()
+        ]
+        return Query.disjunction_max_query(fields, _OTHER_FIELD)
+
+    def _hits(self, query: Query, limit: int) -> list[Hit]:
+        found = ((self._searcher.doc(at), score) for score, at in self._searcher.search(query, limit, count=False).hits)
+        return [Hit(_page(document), score) for document, score in found]
+
+
+def _page(document: tantivy.Document) -> Page:
+    title, text = document["written"]
+    return Page(title.decode(), text.decode(), document["address"][0])

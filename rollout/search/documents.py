@@ -1,15 +1,18 @@
-"""From documents to the passages of a corpus."""
+"""From a folder of documents to the passages of a corpus."""
 
-import io
+import os
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from zipfile import BadZipFile
 
 from rowcall.configs.errors import InputError
 from rowcall.rollout.search.corpus import Page
-from rowcall.rollout.store.files import open_text
+from rowcall.rollout.search.text.errors import UnreadableError
+from rowcall.rollout.search.text.html import html_text
+from rowcall.rollout.search.text.pdf import pdf_text
+from rowcall.rollout.search.text.word import word_text
 
 PASSAGE_CHARS, MAX_FILE_BYTES = 2000, 64 * 2**20
 _PLAIN, _HTML = (".txt", ".md", ".markdown", ".rst", ".csv", ".tsv"), (".html", ".htm")
@@ -19,84 +22,67 @@ _PASSAGE = re.compile(
 )
 
 
-class UnreadableError(Exception):
-    pass
-
-
-def read_documents(folder: Path, skipped: Counter[str]) -> Iterator[Page]:
-    """A document's passages share its path as their address. Files that give no text are counted in `skipped`."""
+def read_documents(
+    folder: Path, skipped: Counter[str], is_gold: Callable[[Path], bool] = lambda _: False
+) -> Iterator[Page]:
+    """A document's passages share its path as their address. What is left out is counted in `skipped`, by cause."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     found = False
     for path in document_files(folder):
-        if path.suffix.lower() not in _KINDS:
-            skipped[f"{path.suffix.lower() or 'nameless'} files, which are not read"] += 1
+        name = Path(os.fsencode(path.relative_to(folder)).decode(errors="backslashreplace"))
+        try:
+            if path.is_file() and name.suffix.lower() not in _KINDS:
+                skipped[f"{name.suffix.lower() or 'nameless'} files, which are not read"] += 1
+                continue
+            title, text = _read(path)
+            if is_gold(path):
+                raise UnreadableError("it holds the answers")
+        except (UnreadableError, OSError) as error:
+            skipped[f"document, {name}: {error.strerror if isinstance(error, OSError) else error}"] += 1
             continue
-        title, text = _read(path)
-        skipped["documents with no text, such as scans"] += not text.strip()
         for passage in _PASSAGE.findall(text):
             found = True
-            yield Page(title or path.stem.replace("_", " "), passage, path.relative_to(folder).as_posix())
+            yield Page(title or name.stem.replace("_", " "), passage, name.as_posix())
     if not found:
-        raise InputError(f"{folder} has no document with text. These are read: {', '.join(_KINDS)}")
+        causes = "".join(f" Left out {count} {cause}." for cause, count in skipped.most_common(5))
+        raise InputError(f"{folder} has no document with text. These are read: {', '.join(_KINDS)}.{causes}")
 
 
 def document_files(folder: Path) -> list[Path]:
-    """Without hidden files, or the lock files that Word leaves beside an open document."""
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return sorted(p for p in files if not any(part.startswith((".", "~$")) for part in p.relative_to(folder).parts))
-
-
-def valid_unicode(text: str) -> str:
-    """A snippet that was cut inside an emoji, or a PDF's font, can leave half of a character."""
-    return text.encode(errors="replace").decode()
-
-
-def html_text(html: str | bytes) -> tuple[str, str]:
-    """The title, and the text without menus and footers. Tables and lists are kept, since they hold the rows."""
-    import trafilatura
-
-    if (tree := trafilatura.load_html(html)) is None:
-        return "", ""
-    title = " ".join((tree.findtext(".//title") or "").split())
-    return title, trafilatura.extract(tree, include_tables=True, include_comments=False, favor_recall=True) or ""
-
-
-def pdf_text(content: bytes) -> str:
-    from pypdf import PdfReader
-    from pypdf.errors import DependencyError, PyPdfError
-
-    try:
-        return valid_unicode("\n".join(page.extract_text() for page in PdfReader(io.BytesIO(content)).pages))
-    except (PyPdfError, DependencyError, ValueError, LookupError, TypeError) as error:
-        raise UnreadableError(str(error)) from None
-
-
-def _word_text(content: bytes) -> str:
-    from docx import Document
-    from docx.table import Table
-
-    try:
-        blocks = list(Document(io.BytesIO(content)).iter_inner_content())
-    except (BadZipFile, KeyError, ValueError) as error:
-        raise UnreadableError(str(error)) from None
-    return "\n".join(
-        "\n".join(" | ".join(cell.text for cell in row.cells) for row in block.rows)
-        if isinstance(block, Table)
-        else block.text
-        for block in blocks
-    )
+    """Each once, without hidden files or Word's lock files. Links are followed, except back up to a parent."""
+    found, waiting, seen = [], deque([folder]), set(folder.resolve().parents)
+    while waiting:
+        path = waiting.popleft()
+        if (real := Path(os.path.realpath(path))) in seen:
+            continue
+        seen.add(real)
+        if not (os.access(path, os.R_OK | os.X_OK) and path.is_dir()):
+            found.append(path)
+            continue
+        for entry in sorted(path.iterdir()):
+            if not entry.name.startswith((".", "~$")):  # links wait, so that a file is known by its own path
+                (waiting.append if entry.is_symlink() else waiting.appendleft)(entry)
+    return sorted(found)
 
 
 def _read(path: Path) -> tuple[str, str]:
-    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise UnreadableError("it cannot be opened")
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-    if suffix in _PLAIN:
-        with open_text(path) as file:
-            return "", file.read()
-    try:
-        content = path.read_bytes()
-        return html_text(content) if suffix in _HTML else ("", (pdf_text if suffix == ".pdf" else _word_text)(content))
-    except UnreadableError as error:
-        raise InputError(f"{path} cannot be read: {error}") from None
+        raise UnreadableError(f"it is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+    content, suffix = path.read_bytes(), path.suffix.lower()
+    if suffix in _HTML:
+        title, text = html_text(content)
+    else:
+        title, text = "", {".pdf": pdf_text, ".docx": word_text}.get(suffix, _plain_text)(content) if content else ""
+    if not text.strip():
+        raise UnreadableError("it is empty, or a scan")
+    return title, text
+
+
+def _plain_text(content: bytes) -> str:
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return "\n".join(content.decode("utf-8-sig").splitlines())
+    raise UnreadableError("it is not UTF-8 text")

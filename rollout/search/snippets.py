@@ -7,7 +7,7 @@ from rowcall.rollout.search.corpus import Page, terms
 
 CUT = " …"
 _LEAST_FRAGMENT = 12
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+|(?<=[ก-๎]) +(?=[ก-๎])")  # in Thai, a space
 
 
 def snippet(page: Page, query: str, chars: int) -> str:

@@ -1,4 +1,4 @@
-"""Pruned search against BM25 worked out by hand for every page."""
+"""Search against BM25 worked out by hand for every page."""
 
 from collections import Counter
 from math import log
@@ -6,7 +6,6 @@ from math import log
 import numpy as np
 import pytest
 
-from rowcall.rollout.search import ranking
 from rowcall.rollout.search.corpus import Corpus, Page, build_index
 
 RNG, WORDS = np.random.default_rng(0), [f"w{number}" for number in range(300)]
@@ -35,9 +34,7 @@ def bm25(field):
 
 
 @pytest.mark.parametrize("limit", [1, 5, 40])
-@pytest.mark.parametrize("first_look", [1, ranking.FIRST_LOOK])
-def test_search_finds_the_best_of_all_pages(monkeypatch, first_look, limit):
-    monkeypatch.setattr(ranking, "FIRST_LOOK", first_look)
+def test_search_finds_the_best_of_all_pages(limit):
     corpus, titles, texts = Corpus(build_index(PAGES)), bm25("title"), bm25("text")
     for query in QUERIES:
         by_field = np.array([[2 * titles[word], texts[word]] for word in set(query.split())])

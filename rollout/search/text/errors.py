@@ -1,0 +1,2 @@
+class UnreadableError(Exception):
+    """A file or page gives no text. The message says why."""
