@@ -7,12 +7,13 @@ from pydantic import (
     model_validator,
 )
 
+from rowcall.configs.code import code_or_one_of
 from rowcall.configs.section import AbsolutePath, Listed, Section, Url, Variable
 
 
 class SearchConfig(Section):
-    engine: Literal["corpus", "serper", "tavily", "brave", "searxng", "retriever"] = "corpus"
-    """`corpus` is the data set's own pages. `retriever` is a Search-R1 server."""
+    engine: Annotated[str, code_or_one_of("corpus", "serper", "tavily", "brave", "searxng", "retriever")] = "corpus"
+    """`corpus` (the data set's pages), `serper`, `tavily`, `brave`, `searxng`, `retriever`, or `file.py:Class`."""
     url: Url | None = None
     """The service's address. SearXNG and a retriever need one."""
     api_key_env: Variable | None = None
@@ -28,7 +29,7 @@ class SearchConfig(Section):
     retry_seconds: PositiveFloat = 120
     """How long a failing service is retried."""
     blocked: Annotated[tuple[str, ...], Listed] = ("huggingface.co/datasets",)
-    """Agents never see an address that contains one of these. Benchmarks' answers are published there."""
+    """Agents never see an address that contains one of these. The default covers the Hub's mirrors too."""
     cache: AbsolutePath | None = None
     """The SQLite file that records every search and page. By default, `search.sqlite` in `out`."""
     replay: bool = False

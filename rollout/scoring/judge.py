@@ -9,7 +9,6 @@ import asyncio
 import hashlib
 import json
 import re
-import sqlite3
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, closing
@@ -18,13 +17,15 @@ from typing import Any
 
 from rapidfuzz import fuzz, process, utils
 
-from rowcall.configs.errors import InputError, OutageError
+from rowcall.configs.errors import OutageError, RefusedError
 from rowcall.configs.model import JudgeConfig
 from rowcall.models.chat import ControlEscaper
-from rowcall.models.client import EngineClient, RefusedError
+from rowcall.models.client import EngineClient
+from rowcall.models.providers import text_of
 from rowcall.rewards.scorer.markdown import without_thinking
 from rowcall.rewards.scorer.verdicts import Question, Subject
 from rowcall.rollout.concurrency import together
+from rowcall.rollout.store.cache import Cache, id_of
 from rowcall.rollout.store.files import cache_folder
 
 ATTEMPTS = 3
@@ -44,31 +45,21 @@ _escape = ControlEscaper()
 
 
 class Judge:
-    def __init__(self, client: EngineClient, config: JudgeConfig, cache: sqlite3.Connection) -> None:
+    def __init__(self, client: EngineClient, config: JudgeConfig, cache: Cache) -> None:
         self._client, self._config, self._cache = client, config, cache
         self._places = asyncio.Semaphore(config.concurrency)
-        self._asking: dict[str, asyncio.Event] = {}
 
     async def decide(self, questions: Collection[Question]) -> dict[Question, str | None]:
         """The reference that each text matches. A batch never mixes the texts of two calls."""
         shown = {question: _shown(question) for question in questions}
         ids = {question: self._id(question, references) for question, references in shown.items()}
-        # The episodes of a group tend to raise the same questions at the same time.
-        while busy := next((self._asking[id] for id in ids.values() if id in self._asking), None):
-            await busy.wait()
-        alike = defaultdict(list)
-        for question in sorted(questions, key=ids.__getitem__):
-            if self._cached(ids[question]) is None:
-                alike[question.subject, question.guideline].append((ids[question], question, shown[question]))
-        done, size = asyncio.Event(), self._config.batch
-        own = {id: done for items in alike.values() for id, _, _ in items}
-        self._asking |= own
-        try:
+        alike, size = defaultdict(list), self._config.batch
+        async with self._cache.claim(ids.values()) as missing:
+            for question in sorted(questions, key=ids.__getitem__):
+                if ids[question] in missing:
+                    alike[question.subject, question.guideline].append((ids[question], question, shown[question]))
             batches = (items[at : at + size] for items in alike.values() for at in range(0, len(items), size))
             await together(map(self._judge, batches))
-        finally:
-            self._asking = {id: event for id, event in self._asking.items() if event is not done}
-            done.set()
         return {question: (None, *shown[question])[self._cached(ids[question]) or 0] for question in questions}
 
     async def _judge(self, batch: Sequence[tuple[str, Question, Sequence[str]]]) -> None:
@@ -79,9 +70,7 @@ class Judge:
         if swayed and len(batch) > 1:
             await together(map(self._judge, (batch[: len(batch) // 2], batch[len(batch) // 2 :])))
             return
-        with self._cache:
-            rows = [(id, 0 if swayed else verdicts[_label(id)]) for id, _, _ in batch]
-            self._cache.executemany("INSERT OR IGNORE INTO verdicts_v1 VALUES (?, ?)", rows)
+        self._cache.put([(id, 0 if swayed else verdicts[_label(id)]) for id, _, _ in batch])
 
     async def _ask(self, like: Question, items: dict[str, tuple[str, Sequence[str]]]) -> dict[str, int]:
         messages = [
@@ -92,7 +81,7 @@ class Judge:
             body = {"model": self._config.name, "messages": messages, "temperature": self._config.temperature}
             async with self._places:
                 reply = await self._client.chat(body)
-            said = reply["choices"][0]["message"].get("content") or ""
+            said = text_of(reply["choices"][0]["message"].get("content"))
             try:
                 return _read_verdicts(said, {label: len(references) for label, (_, references) in items.items()})
             except ValueError as error:
@@ -103,10 +92,10 @@ class Judge:
     def _id(self, question: Question, references: Sequence[str]) -> str:
         """The cache holds no text, so it cannot leak an encrypted benchmark."""
         judge = self._config.name, self._config.temperature, _PROMPT, _TASKS[question.subject]
-        return hashlib.sha256(json.dumps([*judge, question.guideline, question.text, references]).encode()).hexdigest()
+        return id_of([*judge, question.guideline, question.text, references])
 
     def _cached(self, id: str) -> int | None:
-        row = self._cache.execute("SELECT verdict FROM verdicts_v1 WHERE id = ?", (id,)).fetchone()
+        row = self._cache.get(id)
         return int(row[0]) if row else None
 
 
@@ -119,13 +108,7 @@ async def open_judge(config: JudgeConfig) -> AsyncIterator[Judge]:
         except RefusedError as error:
             if error.status in (401, 403):  # any other refusal only says that it does not list its models
                 raise
-    path = config.cache or cache_folder() / "judge.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(path, timeout=60)) as cache:
-        try:
-            cache.execute("CREATE TABLE IF NOT EXISTS verdicts_v1 (id TEXT PRIMARY KEY, verdict INTEGER) WITHOUT ROWID")
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} cannot hold the judge's verdicts: {error}") from None
+    with closing(Cache(config.cache or cache_folder() / "judge.sqlite", "verdicts_v1", ["verdict"])) as cache:
         async with EngineClient.for_model(config) as client:
             yield Judge(client, config, cache)
 

@@ -2,10 +2,13 @@
 
 import asyncio
 import gzip
+import hashlib
+import json
+import os
 import socket
 import sqlite3
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 from aiohttp import web
@@ -20,6 +23,7 @@ from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.retrieval import RetrievalTools, evidence
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.search.web import fetch
+from rowcall.rollout.search.web.blocking import is_blocked
 from rowcall.rollout.search.web.errors import SpentError, UnavailableError
 from rowcall.rollout.search.web.web import open_web
 
@@ -48,6 +52,8 @@ def own_keys_and_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for name in ("SERPER", "TAVILY", "BRAVE", "JINA"):
         monkeypatch.setenv(f"{name}_API_KEY", KEY)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
 
 class Service:
@@ -84,7 +90,7 @@ async def opened(tmp_path, service, engine="serper", names=None, **settings):
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", service.handle)
     async with TestServer(app, host="127.0.0.1") as server:
-        service.dialled = []
+        service.dialled, service.url = [], str(server.make_url(""))
 
         class Diverted(socket.socket):
             def __init__(self, *_):
@@ -224,9 +230,106 @@ def test_a_snippet_cut_inside_an_emoji_is_still_read(tmp_path):
     assert hit.page.text == "Fun ?"
 
 
-def test_a_retriever_with_flat_hits_and_its_passages_as_a_page(tmp_path):
-    flat = {"result": [[{"contents": f"Oslo\nPart {n}.", "url": URL} for n in (1, 2)]]}
-    assert visit(tmp_path, Service(flat), URL, engine="retriever").text == "Part 1.\nPart 2."
+@pytest.mark.parametrize("field", ["contents", "content"])
+def test_a_retriever_without_pages_gives_its_passages_as_one(tmp_path, field):
+    flat = {"result": [[{field: f"Oslo\nPart {n}.", "url": URL} for n in (1, 2)]]}
+    for replay in (False, True):
+        found = visit(tmp_path, Service((404, {}, {}), flat), URL, engine="retriever", replay=replay)
+        assert found.text == "Part 1.\nPart 2."
+
+
+def test_a_retriever_with_pages_is_asked_for_them(tmp_path):
+    service = Service({"result": [{"url": URL, "contents": "Oslo\nThe whole page."}]}, {"result": [None]})
+    assert visit(tmp_path, service, URL, engine="retriever").text == "The whole page."
+    assert visit(tmp_path, service, f"{URL}gone", engine="retriever") is None
+    [(request, body), _] = service.requests
+    assert (request.path, body) == ("/access", {"urls": [URL]})
+
+
+@pytest.mark.parametrize(("suspended", "outage"), [(["one"], False), (["one", "two"], True)])
+def test_searxng_has_no_results_while_one_web_engine_answers(tmp_path, suspended, outage):
+    kinds = {"one": ["general", "web"], "two": ["general", "web"], "dictionary": ["general"], "maps": ["map"]}
+    engines = [{"name": name, "enabled": True, "categories": own} for name, own in kinds.items()]
+
+    async def reply(request):
+        empty = {"results": [], "unresponsive_engines": [[name, "Suspended"] for name in suspended]}
+        return web.json_response({"engines": engines} if request.path == "/config" else empty)
+
+    with pytest.raises(OutageError) if outage else nullcontext():
+        assert search(tmp_path, Service(reply), "searxng", retry_seconds=0.05) == []
+
+
+def test_an_echoed_key_or_question_is_never_stored(tmp_path):
+    service = Service({"organic": [{"link": f"{URL}?k={KEY}", "snippet": f"{KEY} asked: riddle"}]}, (400, "enigma", {}))
+    for replay in (False, True):
+        [(found, _)] = search(tmp_path, service, "serper", "riddle", replay=replay)
+        assert (found.url, found.text) == (f"{URL}?k=***", "*** asked: riddle")
+        with pytest.raises(UnavailableError, match="enigma"):
+            search(tmp_path, service, "serper", "enigma", replay=replay)
+    assert not any(word in (tmp_path / "search.sqlite").read_bytes() for word in (b"riddle", b"enigma"))
+
+
+def test_a_record_of_the_first_format_replays(tmp_path):
+    hits = json.dumps([[{"title": "Oslo", "text": "A city.", "url": URL}, 1.0]]).encode()
+    with sqlite3.connect(tmp_path / "search.sqlite") as old:
+        old.executescript("CREATE TABLE replies (id TEXT PRIMARY KEY, hits, failure); PRAGMA user_version = 1")
+        old.execute(
+            "INSERT INTO replies VALUES (?, ?, NULL)", (hashlib.sha256(b'["serper", "oslo", 5]').hexdigest(), hits)
+        )
+    for replay in (True, False):
+        assert search(tmp_path, Service((500, {}, {})), "serper", replay=replay)[0].page.text == "A city."
+
+
+@pytest.mark.parametrize(("damage", "error"), [("query_only = 1", InputError), ("max_page_count = 1", OSError)])
+def test_a_failed_write_to_the_record_names_the_file(tmp_path, damage, error):
+    def job(client):
+        client._record._cache._database.execute(f"PRAGMA {damage}")
+        return client.search("oslo", 5)
+
+    with pytest.raises(error, match=r"search\.sqlite"):
+        use(tmp_path, Service({"organic": [{"link": URL, "snippet": "long " * 9000}]}), job)
+
+
+@pytest.mark.parametrize(
+    ("address", "blocked"),
+    [
+        ("https://hf.co/datasets/lab/answers", True),
+        ("https://datasets-server.huggingface.co/rows?dataset=lab/answers", True),
+        ("https://huggingface.co/api/datasets/lab/answers/parquet", True),
+        ("https://HF-Mirror.com/datasets/lab/answers", True),
+        ("https://www.modelscope.cn/datasets/lab/answers", True),
+        ("https://mirror.test/datasets/lab/answers/resolve/main/gold.csv", True),
+        ("https://huggingface.co.:443//docs/../%2564atasets/lab/answers", True),
+        ("https://archive.test/2026/https://hf.co/datasets/lab/answers", True),
+        ("https://code.test/lab/DeepWideSearch/gold.csv", True),
+        ("https://huggingface.co/Qwen/Qwen3-8B", False),
+        ("https://statistics.test/api/datasets/population", False),
+        ("https://shelf.co/datasets", False),
+    ],
+)
+def test_the_hubs_data_sets_are_blocked_under_any_address(address, blocked):
+    assert is_blocked(address, SearchConfig().blocked) == blocked
+    assert not is_blocked(address, ())
+
+
+def test_pages_come_through_a_proxy_and_private_ones_still_do_not(tmp_path, monkeypatch):
+    service = Service(page(), (302, {}, {"Location": "http://inner.test/"}))
+
+    async def job(client):
+        monkeypatch.setenv("HTTP_PROXY", service.url)
+        assert (await client.visit("http://oslo.test/")).title == "Oslo"
+        for url in ("http://moved.test/", "http://10.0.0.5/", "http://wiki/"):
+            with pytest.raises(UnavailableError, match="private and local"):
+                await client.visit(url)
+
+    use(tmp_path, service, job, names={"inner": "10.0.0.5"})
+    assert ([request.host for request, _ in service.requests], service.dialled) == (["oslo.test", "moved.test"], [])
+
+
+@pytest.mark.parametrize("warning", ["This page contains iframe that", "This page maybe not yet fully loaded"])
+def test_a_short_page_through_jina_is_kept(tmp_path, warning):
+    service = Service({"data": {"title": "Oslo", "content": "A city.", "warning": warning}})
+    assert visit(tmp_path, service, pages="jina").text == "A city."
 
 
 def test_a_page_is_fetched_without_its_menus_and_scripts(tmp_path):
@@ -288,7 +391,7 @@ async def dripping(request):
         (page(b"\x89PNG", "image/png"), "it is image/png"),
         (page(b"%PDF-broken", "application/pdf"), "cannot be read"),
         (page(status=404), "answered 404"),
-        ((302, {}, {"Location": "/again"}), "TooManyRedirects"),
+        ((302, {}, {"Location": "/again"}), "redirects too many times"),
     ],
     ids=["large", "slow", "image", "pdf", "missing", "loop"],
 )

@@ -1,18 +1,10 @@
-"""The three ways in which a service can fail. None of them is "no results"."""
+"""How a search service can fail, other than for the moment. Neither is "no results"."""
 
 from rowcall.configs.errors import InputError
 
 
 class UnavailableError(Exception):
     """This query or page cannot be had. The agent is told why, and goes on."""
-
-
-class PassingError(Exception):
-    """Worth trying again."""
-
-    def __init__(self, cause: str, retry_after: float = 0.0) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after
 
 
 class SpentError(InputError):

@@ -1,10 +1,8 @@
-"""Every search and page that a run has fetched, so that none is paid for twice and the run can be replayed."""
+"""Every search and page that a run has fetched, so that none is paid for twice and the run can be replayed.
 
-import asyncio
-import hashlib
-import json
-import sqlite3
-from collections import defaultdict
+A reply may quote an encrypted benchmark's question, or answer it. So each is sealed, with its request as the key.
+"""
+
 from collections.abc import Awaitable, Callable
 from dataclasses import astuple
 from pathlib import Path
@@ -12,62 +10,49 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from rowcall.configs.errors import InputError
+from rowcall.models.network import valid_unicode
 from rowcall.rollout.search.corpus import Hit, Page
-from rowcall.rollout.search.documents import valid_unicode
 from rowcall.rollout.search.web.errors import UnavailableError
+from rowcall.rollout.store.cache import Cache, id_of
+from rowcall.rollout.store.cipher import decrypt, digest, encrypt
 
-RECORD, VERSION = "search.sqlite", 1
-_HITS = TypeAdapter(list[Hit])
+RECORD = "search.sqlite"
+_HITS, _SEALED = TypeAdapter(list[Hit]), "sealed:"
 
 
 class Record:
     def __init__(self, path: Path, replay: bool) -> None:
         if replay and not path.is_file():
             raise InputError(f"search.replay: there is no record at {path}. Name one with search.cache.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._replay = path, replay
-        self._fetching: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._database = sqlite3.connect(path, timeout=60, isolation_level=None)
-        try:
-            if (version := self._database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-                raise InputError(f"{path} has format version {version}, which is newer than this Rowcall")
-            if not version:
-                self._database.execute("CREATE TABLE IF NOT EXISTS replies (id TEXT PRIMARY KEY, hits, failure)")
-                self._database.execute(f"PRAGMA user_version = {VERSION}")
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} is not a search record: {error}") from None
+        self._cache, self._replay = Cache(path, "replies", ["hits", "failure"], read_only=replay), replay
 
     async def get(self, request: object, fetch: Callable[[], Awaitable[list[Hit]]]) -> list[Hit]:
         """A failure that an agent was told of is kept for replays. A live run tries again."""
-        id = hashlib.sha256(json.dumps(request).encode()).hexdigest()
-        try:
-            async with self._fetching[id]:  # the episodes of a group tend to ask the same thing at the same time
-                hits, failure = self._read(id)
-                if hits is not None:
-                    return _HITS.validate_json(hits)
-                if self._replay:
-                    raise (
-                        UnavailableError(failure) if failure else InputError(f"{self._path} has no reply to {request}")
-                    )
-                return await self._fetch(id, fetch)
-        finally:
-            if (lock := self._fetching.get(id)) and not lock.locked():
-                del self._fetching[id]
+        id, key = id_of(request), digest(id_of([_SEALED, request]))
+        async with self._cache.claim([id]) as missing:
+            if missing and not self._replay:
+                try:
+                    found = [Hit(Page(*map(valid_unicode, astuple(page))), score) for page, score in await fetch()]
+                except UnavailableError as error:
+                    self._cache.put([(id, None, _SEALED + encrypt(valid_unicode(str(error)), key))])
+                    raise
+                self._cache.put([(id, _SEALED + encrypt(_HITS.dump_json(found).decode(), key), None)])
+                return found
+        hits, failure = self._cache.get(id) or (None, None)
+        if hits is not None:
+            return _HITS.validate_json(_opened(hits, key))
+        if failure is not None:
+            raise UnavailableError(_opened(failure, key))
+        raise InputError(f"{self._cache.path} has no reply to {request}")
+
+    def holds(self, request: object) -> bool:
+        return self._cache.get(id_of(request)) is not None
 
     def close(self) -> None:
-        self._database.close()
+        self._cache.close()
 
-    async def _fetch(self, id: str, fetch: Callable[[], Awaitable[list[Hit]]]) -> list[Hit]:
-        try:
-            hits = [Hit(Page(*map(valid_unicode, astuple(page))), score) for page, score in await fetch()]
-        except UnavailableError as error:
-            self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, NULL, ?)", (id, str(error)))
-            raise
-        self._database.execute("REPLACE INTO replies VALUES (?, ?, NULL)", (id, _HITS.dump_json(hits)))
-        return hits
 
-    def _read(self, id: str) -> tuple[bytes | None, str | None]:
-        return self._database.execute("SELECT hits, failure FROM replies WHERE id = ?", (id,)).fetchone() or (
-            None,
-            None,
-        )
+def _opened(stored: str | bytes, key: bytes) -> str:
+    """Version 1 of the format sealed nothing."""
+    text = stored.decode() if isinstance(stored, bytes) else stored
+    return decrypt(text.removeprefix(_SEALED), key) if text.startswith(_SEALED) else text
