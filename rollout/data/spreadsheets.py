@@ -1,15 +1,15 @@
 """Tables in users' files: CSV, TSV, xlsx and Markdown, with whatever stands above and around them."""
 
 import csv
+import filecmp
 import re
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from datetime import datetime, time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from statistics import mode
 
 from rowcall.configs.errors import InputError, suggest
 from rowcall.rewards.scorer.cells import read_value
@@ -17,12 +17,12 @@ from rowcall.rewards.scorer.markdown import table_in
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.dates import Date
 from rowcall.rewards.scorer.values.text import name_of, normalise
+from rowcall.rollout.data.workbooks import Spelling, exact, open_sheets
 from rowcall.rollout.store.files import open_text
 
 MAX_BYTES, MAX_CELLS = 64 * 2**20, 2_000_000
-MAX_UNZIPPED_BYTES = 4 * MAX_BYTES
 HEADER_WITHIN = 50
-_DELIMITERS = ",;\t|"
+_DELIMITERS = "\t;,|"
 _MARKDOWN_RULE = re.compile(r"^(?=.*\|)(?=.*-)[ :|-]++$", re.MULTILINE)
 _TOTALS = frozenset({"total", "totals", "grandtotal", "sum", "合计", "总计"})
 _NUMBERING = re.compile(r"unnamed: ?\d+", re.IGNORECASE)  # what pandas calls a column without a name
@@ -30,9 +30,9 @@ _NUMBERING = re.compile(r"unnamed: ?\d+", re.IGNORECASE)  # what pandas calls a 
 Rows = Iterable[Sequence[str]]
 
 
-def read_gold(path: Path, key: Sequence[str]) -> tuple[Table, tuple[str, ...]]:
+def read_gold(path: Path, key: Sequence[str], spell: Spelling = exact) -> tuple[Table, tuple[str, ...]]:
     """The table whose header has the key columns, and the key in the file's own spelling."""
-    table = _read(path, key)
+    table = read_table(path, key, spell)
     own = {normalise(name): name for name in table.columns}
     for name in key:
         if normalise(name) not in own:
@@ -44,8 +44,22 @@ def read_gold(path: Path, key: Sequence[str]) -> tuple[Table, tuple[str, ...]]:
     return Table(table.columns, rows), tuple(dict.fromkeys(own[normalise(name)] for name in key))
 
 
-def read_answer(path: Path, gold: Table) -> Table:
-    return _read(path, gold.columns)
+def has_markdown_table(text: str) -> bool:
+    return bool(_MARKDOWN_RULE.search(text.replace("\r", "")))
+
+
+def copies_of(tables: Collection[Path]) -> Callable[[Path], bool]:
+    """Tells whether a file is one of these, or holds the same cells in another format."""
+
+    def cells(path: Path) -> frozenset[object] | None:
+        with suppress(InputError):
+            if path.suffix.lower() in (".csv", ".tsv", ".md", ".markdown", ".xlsx", ".xlsm"):
+                rows = read_table(path).rows
+                return frozenset(frozenset(read_value(cell) for cell in row if cell) for row in rows) or None
+        return None
+
+    known = {cells(table) for table in tables} - {None}
+    return lambda path: any(filecmp.cmp(path, table, shallow=False) for table in tables) or cells(path) in known
 
 
 def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iterator[str]:
@@ -66,38 +80,53 @@ def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iter
             yield f"{path} has numbers for the dates of {name}. Save day counts as dates."
 
 
-def _read(path: Path, wanted: Sequence[str]) -> Table:
+def read_table(path: Path, wanted: Sequence[str] = (), spell: Spelling = exact) -> Table:
+    """Names that are `wanted` among its columns help to find the header."""
     suffix = path.suffix.lower()
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path} has {size / 2**20:.0f} MB, and the limit is {MAX_BYTES // 2**20} MB")
     if suffix in (".xls", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".pdf", ".docx"):
         raise InputError(f"{path}: tables are read from CSV, TSV, xlsx and Markdown. Save it as one of those.")
     if suffix in (".xlsx", ".xlsm"):
-        return _read_workbook(path, wanted)
+        with open_sheets(path, spell) as sheets:
+            return _best_table(sheets, wanted, path)
     with open_text(path) as file:
         text = file.read()
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.")
     if max(map(text.count, f"{_DELIMITERS}\n")) > 2 * MAX_CELLS:
         raise _too_many_cells(path)
-    if suffix in (".md", ".markdown") or _MARKDOWN_RULE.search(text):
+    rule = _MARKDOWN_RULE.search(text)
+    in_a_cell = rule and suffix in (".csv", ".tsv") and text.count('"', 0, rule.start()) % 2
+    if suffix in (".md", ".markdown") or (rule and not in_a_cell):
         table = table_in(text)
         if len(table.rows) * len(table.columns) > MAX_CELLS:
             raise _too_many_cells(path)
         return table
     lines = re.sub(r"\n```\s*\Z", "", text).split("\n")  # copied from a chat, with its fence
-    return _best_table([partial(_delimited, lines, delimiter) for delimiter in _DELIMITERS], wanted, path)
+    readings = [partial(_delimited, lines, delimiter) for delimiter in _DELIMITERS]
+    return _best_table(sorted(readings, key=_even_rows, reverse=True), wanted, path)
+
+
+def _even_rows(reading: Callable[[], Rows]) -> int:
+    """The right delimiter cuts the header and the rows alike. A decimal comma cuts only the rows."""
+    widths = Counter(len(row) for row in islice(reading(), HEADER_WITHIN) if len(row) > 1)
+    return max(widths.values(), default=0)
 
 
 def _best_table(readings: Sequence[Callable[[], Rows]], wanted: Sequence[str], path: Path) -> Table:
     """Among ways to read a file, by delimiter or by sheet, the one with the likeliest header near its top."""
     names, candidates = set(map(name_of, wanted)), []
     for order, rows in enumerate(readings):
-        for number, row in enumerate(islice(rows(), HEADER_WITHIN)):
-            if cells := [name_of(cell) for cell in row if cell.strip()]:
-                # A title may hold a wanted name too, but has fewer cells. Without any, the first real row is taken.
-                found = len(names.intersection(cells))
-                candidates.append(((found, len(cells) if found else len(cells) > 1), -order, -number))
+        top = [[at for at, cell in enumerate(row) if cell.strip()] for row in islice(rows(), HEADER_WITHIN)]
+        wide = [filled for filled in top if len(filled) > 1] or [[0]]
+        usual_end, usual_count = mode(filled[-1] for filled in wide), mode(map(len, wide))
+        for number, (row, filled) in enumerate(zip(rows(), top, strict=False)):
+            if filled:
+                # A title may hold a wanted name too, but has fewer cells. Without any, the first full row is taken.
+                found = len(names.intersection(name_of(row[at]) for at in filled))
+                full = filled[-1] >= usual_end and len(filled) > max(1, usual_count / 2)
+                candidates.append(((found, len(filled) if found else full), -order, -number))
     if not candidates:
         return Table()
     _, order, number = max(candidates)
@@ -133,44 +162,6 @@ def _delimited(lines: Sequence[str], delimiter: str) -> Iterator[list[str]]:
             closed = lines[at].count('"') % 2 == 0 and len(lines[at]) < csv.field_size_limit()
             yield next(csv.reader([lines[at]], delimiter=delimiter)) if closed else lines[at].split(delimiter)
             at += 1
-
-
-def _read_workbook(path: Path, wanted: Sequence[str]) -> Table:
-    from openpyxl import load_workbook
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_UNZIPPED_BYTES:
-                raise InputError(f"{path} unzips to more than the limit of {MAX_UNZIPPED_BYTES // 2**20} MB")
-        with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
-            visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-            return _best_table([partial(_sheet_rows, sheet) for sheet in visible], wanted, path)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path} is not an xlsx workbook that can be read: {error}") from None
-
-
-def _sheet_rows(sheet: Any) -> Rows:
-    sheet.reset_dimensions()  # some writers state a wrong size
-    return ([_as_shown(cell.value, cell.number_format or "") for cell in row] for row in sheet.iter_rows())
-
-
-def _as_shown(value: object, number_format: str) -> str:
-    match value:
-        case None:
-            return ""
-        case datetime() if value.time() == time():
-            return value.date().isoformat()[: 7 if value.day == 1 and "d" not in number_format.lower() else 10]
-        case time() if "s" not in number_format.lower():
-            return f"{value.hour}:{value.minute:02}"
-        case bool():
-            return str(value)
-        case int() | float() if number_format.endswith("%"):
-            return f"{value * 100:.15g}%"
-        case int() if re.fullmatch("00+", number_format):
-            return str(value).zfill(len(number_format))
-        case float():
-            return f"{value:.15g}"
-    return str(value)
 
 
 def _too_many_cells(path: Path) -> InputError:

@@ -7,16 +7,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rowcall.configs.errors import InputError
+from rowcall.configs.errors import DeclinedError, InputError
 from rowcall.configs.model import JudgeConfig
 from rowcall.rewards.scorer.score import Score, entity_accuracy, over_trials
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.conventions import Conventions, respell
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.dataset import Dataset
-from rowcall.rollout.data.spreadsheets import oddities, read_answer, read_gold
+from rowcall.rollout.data.spreadsheets import oddities
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.scoring.grading import Grader, judging_notes, open_grader
+from rowcall.rollout.scoring.outputs import read_answer, read_reference
 from rowcall.rollout.scoring.responses import Response, read_responses, submission
 
 IN_FLIGHT = 32
@@ -27,7 +28,7 @@ async def score_files(
     gold_path: Path, answer_path: Path, key: Sequence[str], conventions: Conventions, judge: JudgeConfig | None
 ) -> dict[str, Any]:
     """The scores, and `notes` on what may have lowered them that is not the answer's fault."""
-    gold, own_key = read_gold(gold_path, key)
+    gold, own_key = read_reference(gold_path, key)
     answer = read_answer(answer_path, gold)
 
     def read_as(conventions: Conventions) -> tuple[Task, Table]:
@@ -60,26 +61,37 @@ async def score_responses(data: Path, path: Path, judge: JudgeConfig | None) -> 
     if not responses:
         raise InputError(f"{path} holds no responses")
 
-    async def score(response: Response) -> tuple[str, Score]:
+    declined: list[DeclinedError] = []
+
+    async def score(response: Response) -> Score | None:
         task = dataset.tasks[response.instance_id]
-        async with places:
-            return task.id, await grader.score(task, *submission(task, response.response))
+        try:
+            async with places:
+                return await grader.score(task, *submission(task, response.response))
+        except DeclinedError as error:
+            declined.append(error)
+            return None
 
     async with open_grader(judge) as grader:
-        scores = await together(map(score, responses))
-    answered, best = {task for task, _ in scores}, over_trials(scores, max)
+        outcomes = zip(responses, await together(map(score, responses)), strict=True)
+    if not (scored := [(response, own) for response, own in outcomes if own]):
+        raise declined[0]
+    scores = [(response.instance_id, own) for response, own in scored]
+    answered, best = {response.instance_id for response in responses}, over_trials(scores, max)
     notes = judging_notes([(dataset.tasks[task], own) for task, own in scores]) if judge is None else []
+    if declined:
+        notes.append(f"The judge's provider declined {len(declined)} responses, which are left out.")
     if unanswered := sum(task.split == "test" and task.id not in answered for task in dataset.tasks.values()):
         notes.append(f"{unanswered} test tasks have no response, and are left out.")
     return over_trials(scores, fmean) | {
         "entity": entity_accuracy(own for _, own in scores),
         "unjudged": sum(own.unjudged for _, own in scores),
-        "tasks": len(answered),
+        "tasks": len(dict(scores)),
         "max_n": best,
         "pass_n": best["success"],
         "notes": notes,
         "results": [
             {"instance_id": response.instance_id, "trial_idx": response.trial_idx, **asdict(own)}
-            for response, (_, own) in zip(responses, scores, strict=True)
+            for response, own in scored
         ],
     }

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Make and check data sets.")
 _FORMATS = (
-    "table, wikitables, factbook, musique, hotpotqa, widesearch, deepwidesearch, wideseek, gaia, browsecomp-zh, xbench"
+    "questions, table, wikitables, factbook, musique, hotpotqa, widesearch, deepwidesearch, wideseek, gaia, "
+    "browsecomp-zh, xbench"
 )
 Out = Annotated[Path, Option(help="The data set folder to write.")]
 Data = Annotated[Path, Argument(metavar="DIR", help="A data set folder.")]
@@ -26,15 +27,15 @@ def import_data(
     format: Annotated[str, Argument(help=f"One of {_FORMATS}.")],
     source: Annotated[str, Argument(metavar="SRC", help="A folder, a file, or a data set on the Hub.")],
     out: Out,
-    docs: Annotated[Path | None, Option(help="For table: the folder of documents that hold its cells.")] = None,
-    key: Annotated[str | None, Option(help="For table: the column that names the rows. By default, the first.")] = None,
+    docs: Annotated[Path | None, Option(help="For questions and table: the folder of documents to search.")] = None,
+    key: Annotated[list[str] | None, Option(help="A column that names the rows. By default, the first.")] = None,
     max_rows: Annotated[int | None, Option(min=3, help="The most rows in one task, where tasks are made.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Turn public data, or your own tables and documents, into tasks and a corpus to search."""
+    """Turn public data, or your own questions, tables and documents, into tasks and a corpus to search."""
     from rowcall.rollout.data.importers.formats import import_data
 
-    imported = import_data(format, source, max_rows, docs, key)
+    imported = import_data(format, source, max_rows, docs, key or ())
     _write(out, imported.tasks, imported.pages, imported.skipped, as_json)
 
 

@@ -16,6 +16,9 @@ PAGES = [
     Page("Zürich", "The largest city of Switzerland."),
     Page("北京", "北京是中华人民共和国的首都。"),
     Page("上海", "上海是一个港口城市。"),
+    Page("ko", "우리 학교에는 수영장이 있고, 책을 빌려 줍니다."),
+    Page("ja", "駅のちかくにパンやとコーヒーショップがあります。"),
+    Page("th", "ตลาดนี้ขายมะม่วงทุกวัน"),
     Page("Long", "First part.", url="https://example.org/long"),
     Page("Long", "Second part.", url="https://example.org/long"),
 ]
@@ -32,12 +35,17 @@ def small(towns, tmp_path):
         ("zurich", ["Zürich"]),
         ("CITIES", ["Zürich"]),
         ("首都", ["北京"]),
+        *[(query, ["ko"]) for query in ("학교", "수영장은", "책")],
+        *[(query, ["ja"]) for query in ("コーヒー", "ｺｰﾋｰ", "ちかく")],
+        ("มะม่วง", ["th"]),
         ('title:"zurich AND (*', ["Zürich"]),
         ("?!", []),
     ],
 )
 def test_search_reads_any_query_as_plain_words(small, query, titles):
-    assert [page.title for page, _ in small.corpus.search(query, 5)] == titles
+    assert [(page.title, page.text) for page, _ in small.corpus.search(query, 5)] == [
+        (page.title, page.text) for page in PAGES if page.title in titles
+    ]
 
 
 def test_passages_with_one_address_are_visited_as_one_page(small):
@@ -116,13 +124,14 @@ def test_wikitables_keeps_the_rows_and_columns_that_passages_support(tmp_path):
     assert pages[-1] == Page("Poets: Living", "Ann Lee\nBo Ek\nCy Orr")
 
 
-def test_factbook_cells_are_the_bare_values(tmp_path):
+@pytest.mark.parametrize("note", ["; note - new", " in Elvish (Harbour in English)"])
+def test_factbook_cells_are_the_bare_values(tmp_path, note):
     (tmp_path / "north-land").mkdir()
     for code, name, area in (("aa", "Aland", "90"), ("bb", "B&ocirc;land", "1.2 million"), ("cc", "Celand", "1,000")):
         names = {"conventional short form": {"text": "none"}, "conventional long form": {"text": name}}
         profile = {
             "Geography": {"Area": {"total ": {"text": f"{area} sq km"}}, "Coastline": {"text": "0 km (landlocked)"}},
-            "Government": {"Country name": names, "Capital": {"name": {"text": f"<b>Port {code}</b>; note - new"}}},
+            "Government": {"Country name": names, "Capital": {"name": {"text": f"<b>Port {code}</b>{note}"}}},
         }
         (tmp_path / "north-land" / f"{code}.json").write_text(json.dumps(profile))
     [task], _ = import_factbook(tmp_path)

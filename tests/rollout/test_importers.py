@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 
+import openpyxl
 import pyarrow
 import pytest
 from helpers import Script, call, play_script
@@ -100,6 +101,25 @@ def test_wideseek_mixes_tables_and_short_answers_and_keeps_widesearch_out_of_tra
     assert len(imported.tasks) == 22 and list(imported.skipped.values()) == [1]
     assert tasks["wide"].gold.rows == (("Oslo", "7"),) and tasks["deep 0"].answers == ("x", "y")
     assert tasks["ws"].split == "test" and {task.split for task in tasks.values()} == {"train", "validation", "test"}
+
+
+def test_wideseeks_test_set_calls_the_question_a_query(tmp_path):
+    save(tmp_path / "test.jsonl", [{"query": "Where?", "answer": "Oslo"}])
+    assert [(task.question, task.split) for task in import_data("wideseek", str(tmp_path)).tasks] == [
+        ("Where?", "test")
+    ]
+
+
+def test_a_clone_of_browsecomp_zh_is_read_from_its_workbook_and_not_its_sample(tmp_path):
+    key, book = hashlib.sha256(CANARY.encode()).digest(), openpyxl.Workbook()
+    for row in [
+        ["Question", "Answer", "canary"],
+        *([xor(f"{QUESTION}{n}", key), xor(ANSWER, key), CANARY] for n in "12"),
+    ]:
+        book.active.append(row)
+    book.save(tmp_path / "browsecomp-zh-encrypted.xlsx")
+    (tmp_path / "test.json").write_text(json.dumps([{"Question": QUESTION, "Answer": ANSWER, "canary": CANARY}]))
+    assert [task.question for task in import_data("browsecomp-zh", str(tmp_path)).tasks] == [QUESTION + n for n in "12"]
 
 
 @pytest.mark.parametrize("format", ["browsecomp-zh", "xbench"])

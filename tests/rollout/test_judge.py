@@ -10,8 +10,10 @@ from rowcall.configs.errors import OutageError
 from rowcall.configs.model import JudgeConfig
 from rowcall.rewards.scorer.cells import Rule
 from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.scoring.grading import open_grader
+from rowcall.rollout.scoring.submissions import score_responses
 
 GOLD = Table(("Country", "Capital", "Founded"), (("China", "Beijing", "1949"), ("Italy", "Rome", "1861")))
 RULES = {"Capital": Rule(("llm_judge",), criterion="Any language."), "Founded": Rule(("number_near",))}
@@ -36,7 +38,7 @@ def judged(tmp_path):
 
         async def chat(http):
             requests.append(json.loads((await http.json())["messages"][1]["content"]))
-            content = f"<think>{{}}</think>```json\n{json.dumps(reply(requests[-1]))}\n```"
+            content = [{"type": "text", "text": f"<think>{{}}</think>```json\n{json.dumps(reply(requests[-1]))}\n```"}]
             return web.json_response({"choices": [{"message": {"content": content}}]})
 
         async def score():
@@ -121,6 +123,22 @@ def test_an_answer_about_the_wrong_entity_scores_nothing(judged):
 def test_a_short_answer_is_judged_when_no_rule_matches(judged):
     task = Task("t", "test", "Which city?", answers=("Rome",))
     assert [judged((), task=task, said=said)[0][0].success for said in ("Roma", "Milan")] == [1, 0]
+
+
+def test_a_response_that_the_judges_provider_declines_is_left_out(tmp_path):
+    Dataset.write(tmp_path, [Task(id, "test", "?", answers=("Rome",)) for id in "ab"], [])
+    lines = [{"instance_id": "a", "response": "Rome"}, {"instance_id": "b", "response": "Something vile"}]
+    (responses := tmp_path / "responses.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+    async def chat(_):
+        return web.Response(status=400, text="content_filter")
+
+    async def score():
+        async with local_server("/v1/chat/completions", chat) as url:
+            return await score_responses(tmp_path, responses, JudgeConfig(name="j", url=url, cache=tmp_path / "j"))
+
+    result = asyncio.run(score())
+    assert (result["success"], result["tasks"]) == (1, 1) and "declined 1" in result["notes"][0]
 
 
 def test_a_perfect_answer_with_the_judge_down_is_an_error_and_no_score(tmp_path):

@@ -54,7 +54,7 @@ def saved(path):
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
 def test_a_table_keeps_only_what_the_documents_hold(docs, tmp_path, suffix):
-    imported = import_data("table", saved(tmp_path / f"Lamps{suffix}"), None, docs, "lamp")
+    imported = import_data("table", saved(tmp_path / f"Lamps{suffix}"), None, docs, ["lamp"])
     assert [row for task in imported.tasks for row in task.gold.rows] == [(r[1], r[0], r[2]) for r in ROWS[:-1]]
     assert +Counter(imported.skipped) == {
         "column (Secret) that the documents mostly lack": 1,
@@ -63,11 +63,19 @@ def test_a_table_keeps_only_what_the_documents_hold(docs, tmp_path, suffix):
     assert {task.split for task in imported.tasks} == {"train", "validation", "test"}
 
 
-def test_a_table_among_its_own_documents_or_with_a_key_that_they_lack_is_refused(docs, tmp_path):
-    with pytest.raises(InputError, match="Pass another --key"):
-        import_data("table", saved(tmp_path / "Lamps.csv"), None, docs, "Secret")
-    with pytest.raises(InputError, match="agents could read the answers"):
-        import_data("table", saved(docs / "Lamps.csv"), None, docs, "Lamp")
+@pytest.mark.parametrize(("key", "message"), [(["Secret"], "Pass another --key"), (["Lamp", "Maker"], "one --key")])
+def test_a_key_that_cannot_be_looked_up_is_refused(docs, tmp_path, key, message):
+    with pytest.raises(InputError, match=message):
+        import_data("table", saved(tmp_path / "Lamps.csv"), None, docs, key)
+
+
+def test_the_gold_table_is_never_indexed_under_any_name(docs):
+    source = saved(docs / "Lamps.xlsx")
+    saved(docs / "export.csv")
+    (docs / "link.txt").symlink_to(saved(docs.parent / "Lamps.csv"))
+    imported = import_data("table", source, None, docs, ["Lamp"])
+    assert not any("code1" in page.text for page in imported.pages)
+    assert "document, export.csv: it holds the answers" in imported.skipped
 
 
 def test_synth_makes_three_kinds_of_answerable_task_that_keep_their_split(docs, tmp_path):

@@ -13,9 +13,10 @@ from helpers import rowcall
 from rowcall.configs.errors import InputError
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.conventions import Conventions
+from rowcall.rollout.answering.files import Answer, Cell, writer_for
+from rowcall.rollout.data import spreadsheets
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
-from rowcall.rollout.scoring import spreadsheets
 from rowcall.rollout.scoring.submissions import score_files, score_responses
 
 CLEAN = (
@@ -87,6 +88,16 @@ def test_a_file_as_saved_scores_like_a_clean_one(score, workbook, name):
     for files in ((CLEAN, saved), (saved, CLEAN), (saved, saved)):
         assert score(*files)["success"] == 1
     assert score(saved, CLEAN.replace("25000", "25001"))["item_f1"] == pytest.approx(11 / 12)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".md", ".json"])
+def test_what_run_wrote_is_scored_without_its_sources(score, tmp_path, suffix):
+    values = [("Oslo", "+47 22 33"), ("Rome [old]", "@rome"), ("Bern", None)]
+    rows = [{"City": Cell(city, "a.txt"), "Contact": Cell(contact, "b.txt")} for city, contact in values]
+    writer_for(path := tmp_path / f"out{suffix}")(Answer("q", "", ["City", "Contact"], rows, "done"))
+    written, gold = (path.name, path.read_bytes()), "City,Contact\nOslo,+47 22 33\nRome [old],@rome\nBern,031\n"
+    assert score(gold, written)["item_f1"] == pytest.approx(5 / 6)
+    assert suffix == ".json" or score(written, gold)["item_f1"] == pytest.approx(5 / 6)
 
 
 def test_an_unclosed_quote_spoils_one_cell(score):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 MAX_READ_CHARS = 2000
 """Longer text is not read as a number, a date or a name, and is only compared with other text."""
@@ -58,13 +59,16 @@ def hedges(answer: str, gold: str) -> bool:
 
 def shows(text: str, value: str) -> bool:
     """Whether a text holds a value whole: "5" is not in "1957" or "5.2", nor "Ada" in "Canada"."""
-    wanted, folded = spaced(value), spaced(text)
-    start = folded.find(wanted) if wanted else -1
+    return next(places_of(spaced(value), spaced(text)), None) is not None
+
+
+def places_of(value: str, text: str) -> Iterator[int]:
+    """Where a text holds a value whole. Both are `spaced` already."""
+    start = text.find(value) if value else -1
     while start >= 0:
-        if not (_INSIDE_A_WORD.match(folded, start) or _INSIDE_A_WORD.match(folded, start + len(wanted))):
-            return True
-        start = folded.find(wanted, start + 1)
-    return False
+        if not (_INSIDE_A_WORD.match(text, start) or _INSIDE_A_WORD.match(text, start + len(value))):
+            yield start
+        start = text.find(value, start + 1)
 
 
 def spaced(text: str) -> str:

@@ -23,7 +23,7 @@ _NOT_REGIONS = ("meta", "oceans", "world")
 _NUMBER = r"-?[\d,.]+"
 # Column: the field it is read from, and the part of that field's text that is the value.
 _COLUMNS = {
-    "Capital": ("Capital", r"name: ([^(;,\n]+?)\s*(?:[(;,\n]|$)"),
+    "Capital": ("Capital", r"name: (?![a-z])([^(;,\n]+?(?:, D\.C\.)?)\s*(?:[(;\n]|,(?! D\.C)| in [A-Z]| - |$)"),
     "Government type": ("Government type", r"^([^(;\n]{1,50}?)\s*(?:[(;\n]|$)"),
     "Coastline": ("Coastline", rf"^({_NUMBER} km)"),
     "Population": ("Population", r"^total: ([\d,]+) "),

@@ -1,12 +1,13 @@
 """The formats that `rowcall data import` reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rowcall.configs.errors import InputError, suggest
 from rowcall.rollout.data.importers.factbook import import_factbook
 from rowcall.rollout.data.importers.imported import Imported
 from rowcall.rollout.data.importers.multihop import import_hotpotqa, import_musique
+from rowcall.rollout.data.importers.own_questions import import_questions
 from rowcall.rollout.data.importers.own_tables import import_tables
 from rowcall.rollout.data.importers.questions import import_browsecomp_zh, import_gaia, import_xbench
 from rowcall.rollout.data.importers.sources import locate
@@ -21,7 +22,7 @@ _BENCHMARKS: dict[str, tuple[Callable[[Path], Imported], tuple[str, ...]]] = {
     "deepwidesearch": (import_widesearch, ("*.jsonl", "*.csv")),
     "wideseek": (import_wideseek, ("*.jsonl", "*.parquet")),
     "gaia": (import_gaia, ("*/validation/metadata.*",)),
-    "browsecomp-zh": (import_browsecomp_zh, ("*.parquet",)),
+    "browsecomp-zh": (import_browsecomp_zh, ("*.parquet", "*.xlsx")),
     "xbench": (import_xbench, ("*.csv",)),
     "musique": (import_musique, ("*musique_ans*", "*.parquet")),
     "hotpotqa": (import_hotpotqa, ("distractor/*", "*.json")),
@@ -29,20 +30,24 @@ _BENCHMARKS: dict[str, tuple[Callable[[Path], Imported], tuple[str, ...]]] = {
 
 
 def import_data(
-    format: str, source: str, max_rows: int | None = None, documents: Path | None = None, key: str | None = None
+    format: str, source: str, max_rows: int | None = None, documents: Path | None = None, key: Sequence[str] = ()
 ) -> Imported:
+    if format not in (known := ["questions", "table", *_MADE_INTO_TASKS, *_BENCHMARKS]):
+        raise InputError(f"there is no format {format}. {suggest(format, known)}")
+    if max_rows and format in ("questions", *_BENCHMARKS):
+        raise InputError(f"--max-rows would change what the tasks of {format} ask for. Leave it out.")
+    if format == "questions":
+        return import_questions(locate(source, None), documents, list(key))
     if format == "table":
         if documents is None:
             raise InputError("table needs --docs, the folder of documents in which agents are to find its cells")
-        return import_tables(locate(source, None), documents, key, max_rows)
+        if len(key) > 1:
+            raise InputError("table takes one --key, whose names it looks up. The questions format takes several.")
+        return import_tables(locate(source, None), documents, key[0] if key else None, max_rows)
     if documents or key:
-        raise InputError("--docs and --key are for the table format")
+        raise InputError("--docs and --key are for the table and questions formats")
     if format in _MADE_INTO_TASKS:
         return Imported(*_MADE_INTO_TASKS[format](locate(source, None), max_rows))
-    if format not in _BENCHMARKS:
-        raise InputError(f"there is no format {format}. {suggest(format, ['table', *_MADE_INTO_TASKS, *_BENCHMARKS])}")
-    if max_rows:
-        raise InputError(f"--max-rows would change what {format}'s questions ask for. Leave it out.")
     importer, hub_files = _BENCHMARKS[format]
     imported = importer(locate(source, hub_files))
     if not imported.tasks:

@@ -1,15 +1,19 @@
 """Tasks from a user's own tables, with cells that their documents can be shown to hold."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from rowcall.configs.errors import InputError, suggest
+from rowcall.rewards.scorer.cells import supports
 from rowcall.rewards.scorer.table import Table
-from rowcall.rewards.scorer.values.text import normalise, shows
+from rowcall.rewards.scorer.values.conventions import Conventions, respell
+from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rollout.data.importers.imported import Imported
 from rowcall.rollout.data.importers.listing import MIN_ROWS, Listing, build
-from rowcall.rollout.data.spreadsheets import read_gold
+from rowcall.rollout.data.importers.support import RowPassages
+from rowcall.rollout.data.spreadsheets import copies_of, read_gold
+from rowcall.rollout.data.workbooks import Spelling, exact, shown
 from rowcall.rollout.search.corpus import Corpus, build_index
 from rowcall.rollout.search.documents import document_files, read_documents
 
@@ -23,14 +27,12 @@ def import_tables(source: Path, documents: Path, key: str | None, max_rows: int 
     )
     if not files:
         raise InputError(f"{source} has no table. These are read: {', '.join(_SUFFIXES)}")
-    if inside := next((path for path in files if path.resolve().is_relative_to(documents.resolve())), None):
-        raise InputError(f"{inside} is among the documents, where agents could read the answers. Move it out.")
     if twice := [stem for stem, count in Counter(path.stem for path in files).items() if count > 1]:
         raise InputError(f"{source} has two tables called {twice[0]}. Rename one.")
     skipped = Counter[str]()
-    pages = list(read_documents(documents, skipped))
+    pages = list(read_documents(documents, skipped, copies_of(files)))
     corpus = Corpus(build_index(pages))
-    tables = {path.stem.replace("_", " "): _supported(_key_first(path, key), corpus, skipped) for path in files}
+    tables = {path.stem.replace("_", " "): _supported(_spellings(path, key), corpus, skipped) for path in files}
     # A small table is cut finer, so that there are lists to hold out.
     size = max_rows or max(MIN_ROWS, min(DEFAULT_ROWS, sum(len(t.rows) for t in tables.values()) // LEAST_LISTS))
     listings = [listing for title, table in tables.items() for listing in _listings(title, table, size, skipped)]
@@ -40,8 +42,16 @@ def import_tables(source: Path, documents: Path, key: str | None, max_rows: int 
     return Imported(*build(listings, pages), dict(skipped))
 
 
-def _key_first(path: Path, key: str | None) -> Table:
-    table = _read_parquet(path) if path.suffix.lower() == ".parquet" else read_gold(path, [key] if key else [])[0]
+def _spellings(path: Path, key: str | None) -> list[Table]:
+    """The table in each way that documents may spell it: as Excel shows it, exactly, and in English conventions."""
+    table = _key_first(path, key, exact)
+    in_excel = [_key_first(path, key, shown)] if path.suffix.lower() in (".xlsx", ".xlsm") else []
+    return [*in_excel, table, respell(table, Table(), Conventions())]
+
+
+def _key_first(path: Path, key: str | None, spell: Spelling) -> Table:
+    wanted = [key] if key else []
+    table = _read_parquet(path) if path.suffix.lower() == ".parquet" else read_gold(path, wanted, spell)[0]
     names = [normalise(column) for column in table.columns]
     if key and normalise(key) not in names:
         raise InputError(f"{path} has no column {key}. {suggest(key, table.columns)}")
@@ -70,26 +80,34 @@ def _as_text(value: object) -> str:
     return text if isinstance(value, str) else text.removesuffix(".0").removesuffix(" 00:00:00")
 
 
-def _supported(table: Table, corpus: Corpus, skipped: Counter[str]) -> Table:
-    """A cell is supported if the document that its row's name finds first shows it."""
-    counts = Counter(normalise(row[0] or "") for row in table.rows)
-    rows = [row for row in table.rows if row[0] and counts[normalise(row[0])] == 1]
-    skipped["rows whose key is blank or repeated"] += len(table.rows) - len(rows)
-    shown = [_shown([cell or "" for cell in row], corpus) for row in rows]
-    places = [at for at in range(len(table.columns)) if sum(own[at] for own in shown) >= LEAST_SUPPORT * len(rows)]
+def _supported(spellings: list[Table], corpus: Corpus, skipped: Counter[str]) -> Table:
+    """A cell is supported if a passage about its row gives its value. It takes the first spelling that is."""
+    columns = spellings[0].columns
+    every_row = [
+        [[cell or "" for cell in row] for row in alike] for alike in zip(*(t.rows for t in spellings), strict=True)
+    ]
+    counts = Counter(normalise(first[0]) for first, *_ in every_row)
+    rows = [row for row in every_row if row[0][0] and counts[normalise(row[0][0])] == 1]
+    skipped["rows whose key is blank or repeated"] += len(every_row) - len(rows)
+    passages = RowPassages(corpus, (spelling[0] for row in every_row for spelling in row))
+    found = [_found(row, passages) for row in rows]
+    places = [at for at in range(len(columns)) if sum(bool(own[at]) for own in found) >= LEAST_SUPPORT * len(rows)]
     if 0 not in places:
-        raise InputError(f"the documents mostly lack the names in the column {table.columns[0]}. Pass another --key.")
-    for at in sorted(set(range(len(table.columns))) - set(places)):
-        skipped[f"column ({table.columns[at]}) that the documents mostly lack"] += 1
-    kept = [row for row, own in zip(rows, shown, strict=True) if all(own[at] for at in places)] if places[1:] else []
+        raise InputError(f"the documents mostly lack the names in the column {columns[0]}. Pass another --key.")
+    for at in sorted(set(range(len(columns))) - set(places)):
+        skipped[f"column ({columns[at]}) that the documents mostly lack"] += 1
+    kept = [own for own in found if all(own[at] for at in places)] if places[1:] else []
     skipped["rows with a cell that is blank or not in the documents"] += len(rows) - len(kept)
-    return Table(tuple(table.columns[at] for at in places), tuple(tuple(row[at] for at in places) for row in kept))
+    return Table(tuple(columns[at] for at in places), tuple(tuple(row[at] for at in places) for row in kept))
 
 
-def _shown(row: Sequence[str], corpus: Corpus) -> list[bool]:
-    pages = [corpus.visit(hit.page.address) for hit in corpus.search(row[0], 1)]
-    text = "\n".join(f"{page.title}\n{page.text}" for page in pages if page)
-    return [bool(cell) and shows(text, row[0]) and shows(text, cell) for cell in row]
+def _found(row: list[list[str]], passages: RowPassages) -> list[str]:
+    """Blank where the documents lack the cell."""
+    cells = [list(dict.fromkeys(spellings)) for spellings in zip(*row, strict=True)]
+    values = [spelling for spellings in cells for spelling in spellings]
+    about = [passage for name in cells[0] for passage in passages.about(name, values)]
+    about.append(" ".join(about))  # a value may be wrapped over two lines
+    return [next((own for own in spellings if any(supports(text, own) for text in about)), "") for spellings in cells]
 
 
 def _listings(title: str, table: Table, size: int, skipped: Counter[str]) -> Iterator[Listing]:

@@ -55,7 +55,9 @@ def import_gaia(source: Path) -> Imported:
 
 
 def import_browsecomp_zh(source: Path) -> Imported:
-    records = [entry for path in data_files(source, "*.parquet", "*") for entry in read_records(path, _BrowseComp)]
+    """The Hub has the set as Parquet. The repository has it as a workbook, beside a sample in JSON."""
+    paths = data_files(source, "*.parquet", "*encrypted*", "*.xlsx", "*")
+    records = [entry for path in paths for entry in read_records(path, _BrowseComp)]
     return Imported([
         _decrypted(place, f"browsecomp-zh-{number}", r.question, r.answer, r.canary, digest(r.canary))
         for number, (place, r) in enumerate(records, start=1)

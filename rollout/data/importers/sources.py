@@ -1,17 +1,17 @@
 """Finding and reading the files of a public data set, in a folder or on the Hub."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rowcall.configs.errors import InputError, first_line
-from rowcall.rollout.store.files import open_text
+from rowcall.rollout.data.spreadsheets import read_table
 from rowcall.rollout.store.jsonl import parse_record, read_json, read_numbered
 
 T = TypeVar("T")
-DATA_FILES = (".jsonl", ".json", ".parquet", ".csv")
+_SHEETS = (".csv", ".tsv", ".xlsx")
+DATA_FILES = (".jsonl", ".json", ".parquet", *_SHEETS)
 
 
 def locate(source: str, hub_files: Sequence[str] | None) -> Path:
@@ -35,29 +35,29 @@ def data_files(source: Path, *patterns: str) -> list[Path]:
     if source.is_file():
         return [source]
     for pattern in patterns:
-        found = [path for path in sorted(source.rglob(pattern)) if path.suffix in DATA_FILES]
-        if found := [path for path in found if not any(part[0] == "." for part in path.relative_to(source).parts)]:
+        found = [path for path in sorted(source.rglob(pattern)) if path.suffix.lower() in DATA_FILES]
+        if found := [path for path in found if not any(part[0] in ".~" for part in path.relative_to(source).parts)]:
             return found
     raise InputError(f"{source} has no data file named like {patterns[0]}. Name the file itself.")
 
 
-def read_records(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
-    """Each record with its place, from JSON lines, a JSON list, Parquet or CSV."""
-    if path.suffix.lower() not in (".json", ".parquet", ".csv"):
+def read_records(path: Path, kind: type[T], columns: Sequence[str] = ()) -> Iterator[tuple[str, T]]:
+    """Each record with its place, from JSON lines, a JSON list, Parquet, or a sheet with some of the `columns`."""
+    if path.suffix.lower() not in (".json", ".parquet", *_SHEETS):
         yield from read_numbered(path, kind)
         return
-    for number, fields in enumerate(_rows(path), start=1):
+    for number, fields in enumerate(_rows(path, columns), start=1):
         place = f"{path}, record {number}"
         yield place, parse_record(fields, kind, place)
 
 
-def _rows(path: Path) -> Iterator[Any]:
+def _rows(path: Path, columns: Sequence[str]) -> Iterator[Any]:
     match path.suffix.lower():
         case ".json":
             yield from read_json(path, list[Any])
-        case ".csv":
-            with open_text(path) as lines:
-                yield from csv.DictReader(lines)
+        case suffix if suffix in _SHEETS:
+            table = read_table(path, columns)
+            yield from (dict(zip(table.columns, row, strict=True)) for row in table.rows)
         case _:
             from pyarrow import ArrowInvalid, parquet
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from rowcall.configs.errors import InputError
 from rowcall.rewards.scorer.markdown import table_in
@@ -19,7 +19,7 @@ from rowcall.rollout.data.tasks import Task
 class _Record(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    question: str
+    question: str = Field(validation_alias=AliasChoices("question", "query"))
     answer: str | list[str]
     unique_columns: Annotated[list[str] | None, Unpacked] = None
     is_markdown: bool | None = None
