@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from rowcall.configs.errors import InputError
@@ -72,17 +71,17 @@ def _read(path: Path) -> tuple[str, str]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise UnreadableError(f"it is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
     content, suffix = path.read_bytes(), path.suffix.lower()
-    if suffix in _HTML:
-        title, text = html_text(content)
-    else:
-        title, text = "", {".pdf": pdf_text, ".docx": word_text}.get(suffix, _plain_text)(content) if content else ""
+    if not content:
+        raise UnreadableError("it is empty")
+    read = {".pdf": pdf_text, ".docx": word_text}.get(suffix, _plain_text)
+    title, text = html_text(content) if suffix in _HTML else ("", read(content))
     if not text.strip():
-        raise UnreadableError("it is empty, or a scan")
+        raise UnreadableError("it has no text, and may be a scan")
     return title, text
 
 
 def _plain_text(content: bytes) -> str:
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in content:
-            return "\n".join(content.decode("utf-8-sig").splitlines())
-    raise UnreadableError("it is not UTF-8 text")
+    try:
+        return "\n".join(content.decode("utf-8-sig").splitlines())
+    except UnicodeDecodeError:
+        raise UnreadableError("it is not UTF-8 text") from None

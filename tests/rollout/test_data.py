@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import defaultdict
 
 import pytest
@@ -73,6 +74,13 @@ def test_an_edited_corpus_is_indexed_again(small):
     with (small.folder / "corpus.jsonl").open("a") as corpus:
         corpus.write('\n{"title": "Added", "text": "later"}\r\n')
     assert Dataset(small.folder).corpus.search("later", 1)[0].page.title == "Added"
+
+
+def test_a_read_only_data_set_is_indexed_in_the_users_cache(small, tmp_path, monkeypatch):
+    shutil.rmtree(small.folder / "index")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("os.access", lambda *_: False)  # file modes do not bind root
+    assert Dataset(small.folder).corpus.visit("Zürich") and not (small.folder / "index").exists()
 
 
 def test_tasks_saved_on_windows_read_the_same(small):

@@ -25,6 +25,8 @@ LINKS = '<a href="/">Home</a> <a href="/shop">Shop</a>'
         ("<dl><dt>Maker</dt><dd>Acme</dd></dl><ul><li><a href='a'>Lumo</a></li></ul>", "Maker\nAcme\nLumo"),
         (f'<nav>{LINKS}</nav><div id="top-menu">{LINKS}</div>A<!-- x --> lamp.<footer>Legal</footer>', "A lamp."),
         ('<div class="menu"><p>Soup, 4 €</p></div><script>x()</script>', "Soup, 4 €"),
+        ("<p>One.</p></body></html><p>Two.</p>", "One.\nTwo."),
+        pytest.param("<font>a " * 1200 + "<p>End.", "a " * 1200 + "End.", id="never closed"),
     ],
 )
 def test_a_page_loses_only_its_furniture(body, text):

@@ -46,6 +46,14 @@ def test_rows_that_are_compared_side_by_side_each_get_their_column(gold_of, tmp_
     assert gold_of(source, {"range": comparison}).columns == ("Lamp", "Watts")
 
 
+def test_the_documents_settle_an_ambiguous_number_or_date(gold_of, tmp_path):
+    rows = [f"{name};1.20{n};0{n + 4}/03/2020;4389{n}" for n, name in enumerate(NAMES)]
+    (source := tmp_path / "lamps.csv").write_text("\n".join(["Lamp;Price;Out;Tested", *rows]))
+    days = ["29 February", "1 March", "2 March"]
+    documents = {name: f"$1,20{n}; out {n + 4} March 2020; tested {days[n]} 2020" for n, name in enumerate(NAMES)}
+    assert gold_of(source, documents).rows[0] == ("Alder", "1200", "03/04/2020", "2020-02-29")
+
+
 def test_a_workbooks_cells_count_as_excel_shows_them(gold_of, tmp_path):
     (book := openpyxl.Workbook()).active.append(["Lamp", "Watts", "Sold", "Out", "Exact"])
     for n, name in enumerate(NAMES):

@@ -104,11 +104,11 @@ def _split_of(path: Path) -> Split | None:
 
 
 def _task(place: str, record: _Record, path: Path, key: list[str]) -> Task:
-    if record.split and record.split.lower() not in _SPLITS:
+    if record.split and normalise(record.split) not in _SPLITS:
         raise InputError(f"{place}: there is no split {record.split}. Use train, validation or test.")
     fields = {
         "id": record.id or hashlib.sha256(record.question.encode()).hexdigest()[:16],
-        "split": _SPLITS.get(record.split.lower()) or _split_of(path) or "test",
+        "split": _SPLITS.get(normalise(record.split)) or _split_of(path) or "test",
         "family": record.family,
         "stratum": record.stratum,
     }

@@ -1,7 +1,9 @@
 """Tasks from a user's own tables, with cells that their documents can be shown to hold."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from datetime import date, timedelta
 from pathlib import Path
 
 from rowcall.configs.errors import InputError, suggest
@@ -43,10 +45,17 @@ def import_tables(source: Path, documents: Path, key: str | None, max_rows: int 
 
 
 def _spellings(path: Path, key: str | None) -> list[Table]:
-    """The table in each way that documents may spell it: as Excel shows it, exactly, and in English conventions."""
+    """As Excel shows it, exactly, and in each other way to read it. The documents settle what a cell cannot."""
     table = _key_first(path, key, exact)
     in_excel = [_key_first(path, key, shown)] if path.suffix.lower() in (".xlsx", ".xlsm") else []
-    return [*in_excel, table, respell(table, Table(), Conventions())]
+    abroad = [respell(table, Table(), Conventions(day_first=own, decimal_comma=own)) for own in (False, True)]
+    as_days = Table(table.columns, tuple(tuple(_serial_date(cell or "") for cell in row) for row in table.rows))
+    return [*in_excel, table, *abroad, as_days]
+
+
+def _serial_date(cell: str) -> str:
+    """A date that has lost its format is Excel's count of days."""
+    return str(date(1899, 12, 30) + timedelta(int(cell))) if re.fullmatch("[1-9][0-9]{4}", cell) else cell
 
 
 def _key_first(path: Path, key: str | None, spell: Spelling) -> Table:

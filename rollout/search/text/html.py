@@ -15,6 +15,8 @@ _FIELDS = frozenset({"span", "a", "label", "time", "data", "button", "output"})
 """Style sheets set these apart. Others, such as `b` and `sub`, may lie inside a word."""
 _FURNITURE_ROLES = frozenset({"navigation", "contentinfo", "search", "menubar", "dialog"})
 _MENU = re.compile(r"(?<![a-z])(?:nav|navbar|navigation|menu|breadcrumbs?|footer|sidebar|share)(?![a-z])", re.I)
+_EARLY_END = re.compile(r"</(?:body|html)\s*>", re.I)  # browsers read on after these
+_DEEPEST = 200  # tags that are never closed nest without end
 _GAP = "\0"
 _GAP_IN_A_VALUE = re.compile(
     rf"(?<=\d){_GAP}+(?=[.,]\d|%)|(?<=\d[.,]){_GAP}+(?=\d)|(?<=[$€£¥(]){_GAP}+|{_GAP}+(?=[.,:;)])"
@@ -27,25 +29,29 @@ def html_text(content: bytes, charset: str | None = None) -> tuple[str, str]:
     from lxml import etree
 
     markup = UnicodeDammit(content, user_encodings=[charset or "utf-8"], is_html=True).unicode_markup or ""
-    tree = etree.fromstring(markup.encode(), etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True))
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    tree = etree.fromstring(_EARLY_END.sub("", markup).encode(errors="replace"), parser)
     if tree is None:
         return "", ""
     text = _GAP_IN_A_VALUE.sub("", _text(tree)).replace(_GAP, " ")
     return _one_line(tree.findtext(".//title") or ""), "\n".join(filter(None, map(_one_line, text.split("\n"))))
 
 
-def _text(element: "Element") -> str:
+def _text(element: "Element", depth: int = 0) -> str:
     if _is_furniture(element):
         return ""
+    if depth > _DEEPEST:
+        return " ".join(map(str, element.itertext()))
     if element.tag == "pre":
         return f"\n{element.xpath('string()')!s}\n"
     if element.tag == "tr" and not element.xpath(".//table | .//h1 | .//h2"):  # or the table lays out the page
-        return f"\n{' | '.join(_one_line(_text(cell)) for cell in element if cell.tag in ('td', 'th'))}\n"
+        cells = [_one_line(_text(cell, depth + 1)) for cell in element]
+        return f"\n{' | '.join(cells)}\n"
     parts = [(element.text or "").replace("\n", " ")]
     for child in element:
         beside = child.getnext() if not child.tail else None
         apart = beside is not None and (child.tag in _FIELDS or beside.tag in _FIELDS)
-        parts += [_text(child), _GAP if apart else (child.tail or "").replace("\n", " ")]
+        parts += [_text(child, depth + 1), _GAP if apart else (child.tail or "").replace("\n", " ")]
     edge = "\n" if _BLOCK.fullmatch(element.tag) or element.tag in ("td", "th") else ""
     return edge + "".join(parts) + edge
 
