@@ -1,7 +1,7 @@
 """Tables in users' files: CSV, TSV, xlsx and Markdown, with whatever stands above and around them."""
 
 import csv
-import filecmp
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -53,13 +53,16 @@ def copies_of(tables: Collection[Path]) -> Callable[[Path], bool]:
 
     def cells(path: Path) -> frozenset[object] | None:
         with suppress(InputError):
-            if path.suffix.lower() in (".csv", ".tsv", ".md", ".markdown", ".xlsx", ".xlsm"):
+            if path.suffix.lower() in (".csv", ".tsv", ".txt", ".md", ".markdown", ".xlsx", ".xlsm"):
                 rows = read_table(path).rows
                 return frozenset(frozenset(read_value(cell) for cell in row if cell) for row in rows) or None
         return None
 
-    known = {cells(table) for table in tables} - {None}
-    return lambda path: any(filecmp.cmp(path, table, shallow=False) for table in tables) or cells(path) in known
+    def marks(path: Path) -> set[object]:
+        return {hashlib.sha256(path.read_bytes()).digest(), cells(path)} - {None}
+
+    known = set[object]().union(*map(marks, tables))
+    return lambda path: not known.isdisjoint(marks(path))
 
 
 def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iterator[str]:

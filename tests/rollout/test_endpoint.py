@@ -184,8 +184,8 @@ def test_a_retry_waits_as_long_as_it_was_asked_to(play_against, monkeypatch):
 
     waits.clear()
     with pytest.raises(OutageError, match="it is not answering: down"):
-        asyncio.run(network.retried(down, 1, "it"))
-    assert waits == pytest.approx([0.1, 0.2, 0.4, 0.3], abs=0.2)
+        asyncio.run(network.retried(down, 60, "it"))
+    assert waits[:3] == [0.1, 0.2, 0.4] and max(waits) == 5 and sum(waits) <= 60.001
 
 
 def test_a_provider_is_reached_through_the_proxy_and_this_machine_directly(monkeypatch):
