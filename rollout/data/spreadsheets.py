@@ -1,7 +1,6 @@
 """Tables in users' files: CSV, TSV, xlsx and Markdown, with whatever stands above and around them."""
 
 import csv
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from statistics import mode
 
 from rowcall.configs.errors import InputError, suggest
+from rowcall.models.checkpoint import fingerprint
 from rowcall.rewards.scorer.cells import read_value
 from rowcall.rewards.scorer.markdown import table_in
 from rowcall.rewards.scorer.table import Table
@@ -59,7 +59,7 @@ def copies_of(tables: Collection[Path]) -> Callable[[Path], bool]:
         return None
 
     def marks(path: Path) -> set[object]:
-        return {hashlib.sha256(path.read_bytes()).digest(), cells(path)} - {None}
+        return {mark for mark in (fingerprint([path]), cells(path)) if mark}
 
     known = set[object]().union(*map(marks, tables))
     return lambda path: not known.isdisjoint(marks(path))
