@@ -49,6 +49,10 @@ class ToldToStopError(StoppedError):
     """A signal asked for it."""
 
 
+class RolloutError(StoppedError):
+    """Code failed while it played or rewarded episodes. The weights are sound."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest right one."""
     names = list(known)

@@ -58,7 +58,13 @@ class SftConfig(TrainConfig):
     epochs: PositiveInt = 1
     """Passes over the episodes."""
     episodes_per_step: PositiveInt = 8
-    """Episodes in one optimizer step."""
+    """Episodes, or conversations, in one optimizer step."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.episodes and self.conversations:
+            raise ValueError("set either episodes or conversations")
+        return self
 
 
 class GrpoConfig(TrainConfig):

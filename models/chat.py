@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import takewhile
+from itertools import groupby, takewhile
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from rowcall.configs.errors import InputError
@@ -64,20 +65,22 @@ class ChatFormat:
         return f"{instructions}\nTools:\n{listing}\n{_HOW_TO_CALL}"
 
     def opening(self, instructions: str, prompt: str, tools: Sequence[ToolSchema]) -> list[int]:
-        messages = [
-            {"role": "system", "content": self.system_prompt(instructions, tools)},
-            {"role": "user", "content": self._escape(prompt)},
-        ]
+        system = self.system_prompt(instructions, tools)
+        messages = [{"role": "system", "content": system}] if system else []
+        messages.append({"role": "user", "content": self._escape(prompt)})
         return self._encode(self._render(messages, tools if self.native_tools else None))
 
     def results(self, texts: Sequence[str], last_id: int) -> list[int]:
-        """The ids between a reply that ended in `last_id` and the next reply."""
-        texts = [self._escape(text) for text in texts]
-        if self.native_tools:
-            messages = [{"role": "tool", "content": text} for text in texts]
-        else:
-            wrapped = "\n".join(f"<tool_response>\n{text}\n</tool_response>" for text in texts)
-            messages = [{"role": "user", "content": wrapped}]
+        return self.between([("tool", text) for text in texts], last_id)
+
+    def between(self, said: Sequence[tuple[str, str]], last_id: int) -> list[int]:
+        """The ids from a reply that ended in `last_id` to the next, with the role and text of each message."""
+        messages = []
+        for role, own in groupby(said, key=itemgetter(0)):
+            texts = [self._escape(text) for _, text in own]
+            if role == "tool" and not self.native_tools:
+                role, texts = "user", ["\n".join(f"<tool_response>\n{text}\n</tool_response>" for text in texts)]
+            messages += [{"role": role, "content": text} for text in texts]
         ids = self._encode(self._render([*_EXCHANGE, *messages]).partition(_REPLY)[2])
         return ids[1:] if ids[0] == last_id else ids
 
@@ -129,6 +132,6 @@ def load_chat_format(model: str, thinking: bool) -> ChatFormat:
 
 def _signature(tool: ToolSchema) -> str:
     function = tool["function"]
-    parameters = function["parameters"]
+    parameters = {"properties": {}} | function.get("parameters", {})
     names = [name if name in parameters.get("required", ()) else f"{name}?" for name in parameters["properties"]]
-    return f"{function['name']}({', '.join(names)}): {function['description']}"
+    return f"{function['name']}({', '.join(names)}): {function.get('description', '')}"

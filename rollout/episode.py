@@ -206,6 +206,8 @@ class Episode:
     canary: str = ""
     """Its task's."""
     constraints: tuple[str, ...] = ()
+    declined: bool = False
+    """Its outage was a provider's refusal of this one conversation, which is no sign that the service is down."""
     version: Literal[1] = 1
 
     def log(self) -> TableLog:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from random import Random
 
-from rowcall.configs.errors import OutageError
+from rowcall.configs.errors import DeclinedError, OutageError
 from rowcall.models.client import on_one_replica
 from rowcall.rewards.scorer.answers import answer_in
 from rowcall.rewards.write_log import TableLog
@@ -50,7 +50,7 @@ async def continue_episode(
             episode.answer = answer_in(episode.answer)
         episode.score = await environment.grader.score(task, episode.table(), episode.answer)
     except OutageError as error:
-        episode.outage = str(error)
+        episode.outage, episode.declined = str(error), isinstance(error, DeclinedError)
         _cut_off(episode, Stop.OUTAGE)
     return episode
 

@@ -26,7 +26,9 @@ from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
 
-FREE_ON_RESUME = frozenset({"sft", "grpo", "lora", "teacher", "rollout", "rewards", "tasks", "trials"})
+FREE_ON_RESUME = frozenset(
+    {"sft", "grpo", "lora", "teacher", "rollout", "rewards", "validation", "mix", "tasks", "trials"}
+)
 MAX_OUTAGES_IN_A_ROW = 8
 T = TypeVar("T")
 
@@ -53,7 +55,7 @@ async def play_trials(
         nonlocal outages_in_a_row
         async with places:
             episode = await play(task, trial, policies_for(task), environment, config.seed)
-        outages_in_a_row = outages_in_a_row + 1 if episode.outage else 0
+        outages_in_a_row = outages_in_a_row + 1 if episode.outage and not episode.declined else 0
         if outages_in_a_row >= min(MAX_OUTAGES_IN_A_ROW, len(trials)):
             raise OutageError(episode.outage)
         keep(episode)

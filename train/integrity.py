@@ -32,7 +32,7 @@ def inputs_of(config: Config, *files: Path | None) -> dict[str, str]:
         named |= {f"{name} of {own}": [folder / name] for name in (TASKS, CORPUS) if (folder / name).is_file()}
     for key, model in (("model", config.model), ("partner", config.partner)):
         named |= {f"{key}.adapter": adapter_files(model.adapter)} if model and model.adapter else {}
-    return {name: fingerprint(paths) for name, paths in named.items()} | {"search.url": config.search.url or ""}
+    return {name: fingerprint(paths) for name, paths in named.items()}
 
 
 def require_same_inputs(checkpoint: Path, inputs: dict[str, str]) -> None:

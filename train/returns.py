@@ -10,7 +10,7 @@ from typing import Any
 from rowcall.configs.code import load_code
 from rowcall.configs.errors import InputError
 from rowcall.configs.rewards import ITEM_F1, Reward
-from rowcall.rewards.advantage import net_return
+from rowcall.rewards.returns import net_return
 from rowcall.rewards.scorer.table import Row, Table
 from rowcall.rewards.write_log import Key, TableLog, identity
 from rowcall.rollout.agents.dispatcher import Policies

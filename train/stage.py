@@ -12,7 +12,7 @@ from torch.nn import Linear
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
-from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError, suggest
+from rowcall.configs.errors import InputError, OutageError, RolloutError, StoppedError, ToldToStopError, suggest
 from rowcall.configs.schema import Config
 from rowcall.configs.training import GrpoConfig, TrainConfig
 from rowcall.models.checkpoint import adapter_files, read_manifest
@@ -97,7 +97,7 @@ class Stage(TrainerCallback):
         try:
             with self._progress:
                 trainer.train(resume_from_checkpoint=str(self.checkpoint) if self.checkpoint else None)
-        except (ToldToStopError, OutageError, InputError) as error:
+        except (ToldToStopError, OutageError, InputError, RolloutError) as error:
             # These reach every rank between two steps, where the weights and the optimizer can be saved.
             if (step := trainer.state.global_step) > self._saved_step:
                 self.validator = None

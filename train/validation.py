@@ -1,6 +1,5 @@
 """Scoring GRPO's start and its checkpoints on held-out tasks, to know which is best."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from rowcall.configs.schema import Config
 from rowcall.models.client import EngineClient
 from rowcall.models.durable import remove_folder
 from rowcall.models.engine.process import Engines
+from rowcall.rollout.concurrency import run_blocking
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.evaluate import play_or_resume
@@ -58,9 +58,9 @@ def validate(checkpoint: Path, served: Config) -> Result:
     for name, dataset in zip(names, sets, strict=True):
         config, folder = played.model_copy(update={"data": dataset.folder}), checkpoint.parent / "validation"
         episodes = play_or_resume(config, dataset, folder / checkpoint.name / name, Engines(), checkpoint.name)
-        net_return = asyncio.run(_mean_return(episodes, dataset, Objective(served.rewards, served.grpo.token_price)))
+        net_return = run_blocking(_mean_return(episodes, dataset, Objective(served.rewards, served.grpo.token_price)))
         scores.append((fmean(task_means(episodes, "item_f1").values()), net_return))
-    asyncio.run(_withdraw(checkpoint, played))
+    run_blocking(_withdraw(checkpoint, played))
     item_f1, returns = zip(*scores, strict=True)
     by_data = {name: value for name, value in zip(names, item_f1, strict=True) if name}
     return Result(checkpoint.name, fmean(item_f1), fmean(returns), by_data)

@@ -31,12 +31,11 @@ from rowcall.rollout.search.web.record import RECORD
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.files import CORPUS
 from rowcall.rollout.store.journal import Journal
+from rowcall.rollout.trials import FREE_ON_RESUME
 
 TURNS = "turns.jsonl"
 _PUBLIC_WEB = ("serper", "tavily", "brave", "searxng")
-_FREE_ON_RESUME = frozenset(
-    {"sft", "grpo", "lora", "teacher", "rollout", "rewards", "eval", "seconds", "searches", "visits", "planner_turns"}
-)
+_FREE_ON_RESUME = FREE_ON_RESUME - {"tasks", "trials"} | {"eval", "seconds", "searches", "visits", "planner_turns"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from rowcall.rewards.advantage import net_return
+from rowcall.rewards.returns import net_return
 from rowcall.rewards.scorer.score import entity_accuracy, over_trials
 from rowcall.rewards.stats.bootstrap import Estimate, estimate
 from rowcall.rollout.episode import Episode

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from rowcall.configs.schema import Config
-from rowcall.rewards.advantage import net_return
+from rowcall.rewards.returns import net_return
 from rowcall.rewards.write_log import TableLog
 from rowcall.rollout.episode import Agent, Move
 from rowcall.rollout.gate.features import HiddenStates, features

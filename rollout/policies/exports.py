@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from rowcall.configs.errors import InputError
+from rowcall.configs.errors import InputError, RefusedError
 from rowcall.configs.model import ModelConfig, Sampling
 from rowcall.models.chat import load_chat_format
-from rowcall.models.client import EngineClient, RefusedError
+from rowcall.models.client import EngineClient
 from rowcall.models.engine.process import Engines
 from rowcall.models.export.package import AGENTS, Agents, Brief
 from rowcall.rollout.agents.loop import Policy

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from rowcall.configs.schema import Config
-from rowcall.rewards.advantage import net_return
+from rowcall.rewards.returns import net_return
 from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.summary import by_task

@@ -17,7 +17,7 @@ from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer, AsyncRolloutLoop, R
 from rowcall.configs.schema import Config
 from rowcall.models.client import EngineClient
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rewards.advantage import net_return
+from rowcall.rewards.returns import net_return
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play

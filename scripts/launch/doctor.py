@@ -23,6 +23,7 @@ from rowcall.models.client import EngineClient
 from rowcall.rollout.data.dataset import Dataset, index_corpus
 from rowcall.rollout.search.web.web import open_web
 from rowcall.train.plan.phases import plan
+from rowcall.train.validation import validation_sets
 
 LEAST_DRIVER = 580  # the first for CUDA 13, which the pinned torch and vLLM are built with
 
@@ -126,7 +127,10 @@ def _fits(config: Config) -> str:
 def _data(config: Config) -> str:
     dataset, splits = Dataset(config.data), {"train"} if {"sft", "grpo"} & set(config.stages) else set()
     splits |= {config.eval.split} if "eval" in config.stages else set()
-    splits |= {"validation"} if "grpo" in config.stages and config.grpo.keep_best else set()
+    if "grpo" in config.stages and validation_sets(config) and not config.validation.data:
+        splits.add("validation")
+    for part in config.mix:
+        Dataset(part.data).split("train")
     if config.search.engine == "corpus":
         index_corpus(config.data)
     return ", ".join(f"{len(dataset.split(split))} {split} tasks" for split in sorted(splits))  # type: ignore[arg-type]

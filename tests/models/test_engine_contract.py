@@ -125,9 +125,9 @@ def test_a_batch_of_adapters_and_shared_prefixes_matches_plain_forward_passes(se
 def test_an_adapter_name_cannot_be_loaded_twice(served, tmp_path):
     with_random_adapter(served.name).save_pretrained(tmp_path)
     body = {"lora_name": uuid.uuid4().hex, "lora_path": str(tmp_path)}
-    served.ask(lambda client: client._send(client.url, "POST", "/v1/load_lora_adapter", body))
+    served.ask(lambda client: client._send(client.url, "POST", "/load_lora_adapter", body))
     with pytest.raises(RefusedError, match="400"):
-        served.ask(lambda client: client._send(client.url, "POST", "/v1/load_lora_adapter", body))
+        served.ask(lambda client: client._send(client.url, "POST", "/load_lora_adapter", body))
     served.ask(lambda client: client.unload_adapter(body["lora_name"]))
 
 

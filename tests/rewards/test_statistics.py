@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rowcall.rewards.advantage import leave_one_out
+from rowcall.rewards.returns import leave_one_out
 from rowcall.rewards.stats import bootstrap
 from rowcall.rewards.stats.bootstrap import estimate, paired_gain
 

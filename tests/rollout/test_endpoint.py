@@ -6,7 +6,8 @@ import pytest
 from aiohttp import web
 from helpers import environment_of, local_server
 
-from rowcall.configs.errors import InputError, OutageError, TransientError
+from rowcall.configs.errors import DeclinedError, InputError, OutageError, TransientError
+from rowcall.configs.load import build_config
 from rowcall.configs.model import ModelConfig, Sampling
 from rowcall.models import network
 from rowcall.models.chat import load_chat_format
@@ -16,6 +17,7 @@ from rowcall.rollout.episode import Episode, Stop
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect
 from rowcall.rollout.store.jsonl import dump, parse_json
+from rowcall.rollout.trials import every_trial, play_scripted
 from rowcall.train.samples import sft_samples
 
 TABLE = json.dumps({"key": ["Town"], "columns": ["Colour"]})
@@ -209,6 +211,17 @@ def test_a_secret_among_the_servers_flags_is_never_kept(secret, capsys):
     model = ModelConfig(name="m", serve={"flags": f"--tokenizer,t,{secret},--enforce-eager"})
     assert model.serve.flags == ("--tokenizer", "t", "--enforce-eager")
     assert "left out" in (said := capsys.readouterr().err) and "sk-" not in said
+
+
+def test_declined_episodes_in_a_row_do_not_end_an_evaluation(towns):
+    class Filtered:
+        async def act(self, agent, seed, tool=""):
+            raise DeclinedError("filtered")
+
+    config = build_config({"data": towns.folder, "out": ".", "model": {"name": "m"}}, [], "test")
+    trials = every_trial(towns.split("test", 1), 9)
+    episodes = play_scripted(lambda _: Policies(Filtered(), Filtered()), trials, towns, config, "")
+    assert [episode.outage for episode in episodes] == ["filtered"] * 9
 
 
 def test_a_bad_key_stops_the_run_and_is_not_repeated(play_against):

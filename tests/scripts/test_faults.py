@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from itertools import cycle, islice
+from pathlib import Path
 from random import Random
 
 import psutil
@@ -33,6 +34,7 @@ from rowcall.train.sft.trainer import PackedSftTrainer, run_sft
 RANKS = 1 if torch.cuda.device_count() == 1 else 2
 VICTIMS = ("engine", "last rank", "launcher", "first rank", "rollouts")
 STEPS_PER_KILL = 4
+OWN = Path(__file__).parents[1] / "train" / "user_code.py"
 
 
 def wait_until(condition, process, seconds=150):
@@ -85,6 +87,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_if_it_had_not_been(request
         *("launch", recipe, f"out={tmp_path}", "stages=grpo", "model.url=null", "model.serve.replicas=2", "--resume"),
         *(f"grpo.ranks={RANKS}", f"grpo.steps={steps}", "grpo.save_steps=1", "grpo.max_staleness=0"),
         *("grpo.groups_per_step=1", "grpo.learning_rate=2e-4", "grpo.temperature=1.3", "grpo.collapse=0"),
+        *(f"rewards=item_f1,{OWN}:cells_written=0.01", f"grpo.loss={OWN}:reinforce", f"grpo.advantage={OWN}:centred"),
         "grpo.skip_ties=false",
     ]
     cut_saves = 0
@@ -117,6 +120,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_if_it_had_not_been(request
     ]
     optimizer = torch.load(folder / f"checkpoint-{steps}" / "optimizer.pt")
     assert optimizer["state"][0]["step"] == sum(step["tied_groups"] < 1 for step in logged) > steps / 2
+    assert all(step["rewards/cells_written"] >= 0 for step in logged)
     assert max(step.get(GAP) or 0 for step in logged) < (0.08 if torch.cuda.is_available() else 1e-3)
     assert len(list(folder.glob("checkpoint-*"))) <= 3 and read_manifest(folder / "adapter").step == steps
 

@@ -10,7 +10,7 @@ from helpers import call
 from rowcall.configs.errors import InputError
 from rowcall.configs.rewards import Reward
 from rowcall.configs.training import GrpoConfig
-from rowcall.rewards.advantage import state_value
+from rowcall.rewards.returns import state_value
 from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.agents.dispatcher import Policies

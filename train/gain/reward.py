@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from rowcall.configs.errors import OutageError
-from rowcall.rewards.advantage import rounded, state_value
+from rowcall.rewards.returns import rounded, state_value
 from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Agent, Move, Role, Stop

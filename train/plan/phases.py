@@ -65,7 +65,7 @@ def plan(config: Config) -> list[Phase]:
     """Without GPUs there is no memory to plan."""
     phases = []
     if "sft" in config.stages:
-        if config.teacher and not config.sft.episodes:
+        if config.teacher and not (config.sft.episodes or config.sft.conversations):
             phases.append(Phase("teach", _servers(config, ["teacher"], _Gpus(config.hardware))))
         phases.append(Phase("sft", training=_training(config, "sft", _Gpus(config.hardware), ())))
     if "grpo" in config.stages:
@@ -178,7 +178,8 @@ def _training(config: Config, stage: Literal["sft", "grpo"], gpus: _Gpus, server
             f"for activations at {tokens} tokens), but each offers {offered:.1f} GB of its {card:g}. "
             + _way_out(stage, settings, memory, offered, tokens)
         )
-    return replace(training, parameters=shape.parameters, trained_parameters=shape.lora_parameters(rank), memory=memory)
+    trained = shape.lora_parameters(rank, config.lora.target_modules)
+    return replace(training, parameters=shape.parameters, trained_parameters=trained, memory=memory)
 
 
 def _way_out(stage: str, settings: TrainConfig, memory: Memory, offered: float, tokens: int) -> str:

@@ -1,5 +1,6 @@
 """A model's sizes, from its config alone. The counts are exact for Qwen3 and Llama, and close for their kin."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,13 +57,15 @@ class Shape:
     def parameters(self) -> int:
         return self.embedding_parameters + self.num_hidden_layers * self.layer_parameters + self.hidden_size
 
-    def lora_parameters(self, rank: int) -> int:
-        return self.num_hidden_layers * rank * sum(map(sum, self._linears()))
+    def lora_parameters(self, rank: int, targets: Collection[str] = ()) -> int:
+        widths = [width for name, width in self._linears().items() if name in targets or not targets]
+        return self.num_hidden_layers * rank * sum(self.hidden_size + width for width in widths)
 
-    def _linears(self) -> list[tuple[int, int]]:
-        attention = [self.query_width, self.kv_heads * self.head_size] * 2
-        mlp = [] if self.num_experts else [self.intermediate_size] * 3
-        return [(self.hidden_size, width) for width in attention + mlp]
+    def _linears(self) -> dict[str, int]:
+        """Each has the hidden size on one side, and this on the other."""
+        queries, keys = self.query_width, self.kv_heads * self.head_size
+        mlp = dict.fromkeys(() if self.num_experts else ("gate_proj", "up_proj", "down_proj"), self.intermediate_size)
+        return {"q_proj": queries, "k_proj": keys, "v_proj": keys, "o_proj": queries} | mlp
 
 
 def read_shape(model: str) -> Shape:

@@ -8,7 +8,7 @@ from statistics import fmean, pstdev
 
 from rowcall.configs.code import is_code, load_code
 from rowcall.configs.errors import InputError
-from rowcall.rewards.advantage import rounded
+from rowcall.rewards.returns import rounded
 from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rewards.write_log import identity
 from rowcall.rollout.episode import Agent, Role

@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Self
 
-from rowcall.configs.errors import InputError, OutageError, StoppedError, ToldToStopError
+from rowcall.configs.errors import InputError, OutageError, RolloutError, ToldToStopError
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
 from rowcall.rollout.concurrency import together
@@ -133,7 +133,7 @@ def _for_the_trainer(error: BaseException) -> BaseException:
     if isinstance(error, InputError | OutageError | OSError):
         return error
     traceback.print_exception(error)
-    return StoppedError(f"rollouts stopped at the traceback above: {error}")
+    return RolloutError(f"rollouts stopped at the traceback above: {error}")
 
 
 if __name__ == "__main__":

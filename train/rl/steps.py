@@ -7,7 +7,7 @@ from itertools import chain
 from statistics import fmean
 
 from rowcall.configs.training import GrpoConfig
-from rowcall.rewards.advantage import rounded
+from rowcall.rewards.returns import rounded
 from rowcall.train.rl.groups import Trained
 from rowcall.train.samples import Sample, Step, by_conversation, to_sample
 

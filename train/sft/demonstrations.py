@@ -10,7 +10,7 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.evaluation import RolloutConfig
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
-from rowcall.rollout.collect import best_episodes, collect
+from rowcall.rollout.collect import best_episodes, collect, reinstructed
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.store import run_folder
@@ -18,6 +18,7 @@ from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 from rowcall.train.folder import StageFolder
 from rowcall.train.mix import task_counts, training_sources
 from rowcall.train.samples import Sample, Step, sft_samples
+from rowcall.train.sft.conversations import read_conversations
 
 MOST_LEFT_OUT = 0.1
 
@@ -31,8 +32,10 @@ def prepare_sft(config: Config, resume: bool) -> Path:
 
 
 def choose_episodes(config: Config) -> Path:
-    """The file of episodes to learn from. They are chosen once."""
+    """The file to learn from. Episodes are chosen once."""
     sft, folder = config.sft, config.out / "sft"
+    if sft.conversations:
+        return sft.conversations
     if (folder / run_folder.EPISODES).exists():
         return folder / run_folder.EPISODES
     sources = training_sources(config)
@@ -52,13 +55,16 @@ def choose_episodes(config: Config) -> Path:
             episodes, best = episodes + played, best + best_episodes(played, sft.min_item_f1)
     if not best:
         raise InputError(f"none of the {len(episodes)} episodes reaches sft.min_item_f1={sft.min_item_f1}")
-    write_jsonl(folder / run_folder.EPISODES, best)
+    write_jsonl(folder / run_folder.EPISODES, reinstructed(best, config.agents))
     return folder / run_folder.EPISODES
 
 
-def read_steps(episodes: Path, config: Config) -> list[Step]:
+def read_steps(source: Path, config: Config) -> list[Step]:
     chat = load_chat_format(config.model.name, config.model.thinking)
-    demonstrations = [sft_samples(episode, config.roles, chat) for episode in read_jsonl(episodes, Episode)]
+    if config.sft.conversations:
+        demonstrations = [[sample] for sample in read_conversations(source, chat)]
+    else:
+        demonstrations = [sft_samples(episode, config.roles, chat) for episode in read_jsonl(source, Episode)]
     lengths = [len(sample.ids) for samples in demonstrations for sample in samples]
     if too_long := sum(length > config.model.context for length in lengths):
         problem = f"{too_long} of {len(lengths)} conversations are over model.context, with up to {max(lengths)} tokens"
@@ -70,7 +76,7 @@ def read_steps(episodes: Path, config: Config) -> list[Step]:
         ]
     steps = plan_steps(demonstrations, config.sft.episodes_per_step, config.sft.epochs, config.seed)
     if not steps:
-        raise InputError(f"the episodes hold no valid turn for roles={config.roles}")
+        raise InputError(f"{source} holds no valid turn for roles={config.roles}")
     return steps
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.models.calls import Call, Reply
+from rowcall.rewards.scorer.cells import supports
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.text import shows
 from rowcall.rewards.write_log import Key
@@ -39,7 +40,7 @@ class GoldLookup:
 
     def cells_in(self, read: str, row: Key, columns: Iterable[str]) -> Cells:
         cells = self.rows.get(row, {})
-        return {column: cells[column] for column in columns if shows(read, cells.get(column, ""))}
+        return {column: cells[column] for column in columns if supports(read, cells.get(column, ""))}
 
     def qualifies(self, cells: Cells) -> bool:
         return all(own.column in cells and own.met_by(cells[own.column]) for own in self.constraints.values())
