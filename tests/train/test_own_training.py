@@ -36,7 +36,7 @@ def test_openai_messages_give_the_tokens_of_the_same_episode(demonstrations, ran
     adapter = run_sft(configure(f"sft.conversations={path}", "lora.target_modules=q_proj,v_proj"))
     assert read_manifest(adapter).step == len(episode.agents)
     assert {name.split(".")[-3] for name in load_file(adapter / "adapter_model.safetensors")} == {"q_proj", "v_proj"}
-    with pytest.raises(InputError, match="no qproj. Did you mean q_proj"):
+    with pytest.raises(InputError, match=r"no qproj\. Did you mean q_proj"):
         run_sft(configure(f"sft.conversations={path}", "lora.target_modules=qproj", f"out={tmp_path / 'other'}"))
 
 
@@ -97,7 +97,7 @@ def test_a_mistake_in_a_reward_stops_the_run_with_its_traceback(configure, capfd
     with pytest.raises(StoppedError, match="the reward broken failed"):
         run_grpo(configure(f"rewards=item_f1,{OWN}:broken=0.1"))
     assert "return 1 / 0" in capfd.readouterr().err
-    with pytest.raises(InputError, match="has no reinforc. Did you mean reinforce"):
+    with pytest.raises(InputError, match=r"has no reinforc\. Did you mean reinforce"):
         run_grpo(configure(f"grpo.loss={OWN}:reinforc"))
 
 

@@ -51,7 +51,7 @@ class Shape:
     def layer_parameters(self) -> int:
         norms = 2 * self.hidden_size + (2 * self.head_size if self.model_type.startswith("qwen3") else 0)
         experts = self.num_experts * self.hidden_size * (3 * self.moe_intermediate_size + 1)
-        return norms + experts + sum(inputs * outputs for inputs, outputs in self._linears())
+        return norms + experts + self.hidden_size * sum(self._linears().values())
 
     @property
     def parameters(self) -> int:
