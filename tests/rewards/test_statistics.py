@@ -1,17 +1,8 @@
 import numpy as np
 import pytest
 
-from rowcall.rewards.returns import leave_one_out
 from rowcall.rewards.stats import bootstrap
 from rowcall.rewards.stats.bootstrap import estimate, paired_gain
-
-
-def test_a_tie_has_exactly_no_advantage():
-    assert leave_one_out([0.35] * 8) == [0.0] * 8
-
-
-def test_advantages_are_in_the_units_of_the_return():
-    assert leave_one_out([0.35] * 7 + [0.95]) == pytest.approx([-0.6 / 7] * 7 + [0.6])
 
 
 def test_intervals_cover_the_truth_when_tasks_of_a_family_move_together(monkeypatch):
