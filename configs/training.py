@@ -98,8 +98,9 @@ class GrpoConfig(TrainConfig):
     """Training samples from the whole vocabulary, with no top-p or top-k."""
     loss: Annotated[str, code_or_one_of("ppo", "gspo")] = "ppo"
     """`ppo` clips each token's importance ratio, and `gspo` each conversation's. Or your own, as `file.py:name`."""
-    advantage: Annotated[str, code_or_one_of("rloo", "standardised")] = "rloo"
-    """`rloo` subtracts the others' mean, and `standardised` also divides by the deviation. Or your own function."""
+    advantage: Annotated[str, code_or_one_of("rloo", "standardised", "positive")] = "rloo"
+    """`rloo` subtracts the others' mean. `standardised` divides by the deviation too, and `positive` only imitates
+    the better samples. Or your own function."""
     clip_low: float = Field(default=0.2, ge=0, lt=1)
     """The ratio is clipped below at 1 less this."""
     clip_high: NonNegativeFloat = 0.28

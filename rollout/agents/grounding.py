@@ -15,6 +15,7 @@ from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.search.corpus import terms
 
+_Passage = tuple[str, str]
 _NOTE = re.compile(r"(?<=\S)\s*[(（].*")
 _STATEMENT = re.compile(r"[:：|]|[.。]$")  # as opposed to the next name in a list
 _ORDINAL = re.compile(r"^\W*\d+[.)]\s")
@@ -41,7 +42,12 @@ class Grounding:
         named = [column for column in self._typed.columns if normalise(column) in map(normalise, key)]
         self._key = self._log.key or tuple(named) or self._typed.columns[:1]
         self._names = {_name(self._key_of(row)) for row in self._typed.rows}
-        self._seen: dict[tuple[int, Key, str], Basis | None] = {}
+        # Most agents of a fork have read just what they had in its episode, so those answers are kept.
+        self._by_reading: dict[tuple[_Passage, ...], dict[tuple[Key, str], Basis | None]] = {}
+        if siblings and siblings._names == self._names:
+            self._by_reading = siblings._by_reading
+        self._found = [self._by_reading.setdefault(tuple(own), {}) for own in self._read]
+        self._keys: dict[tuple[int, str], Basis | None] = {}
         self._stated_for: dict[tuple[str, str], frozenset[Key]] = dict(siblings._stated_for) if siblings else {}
         for agent, row, column, value in self._cells():
             if column not in self._key and (basis := self._look_for(agent, row, value)) and basis.quoted:
@@ -90,21 +96,21 @@ class Grounding:
         return tuple(row[self._typed.columns.index(column)] or "" for column in self._key)
 
     def _basis_of_key(self, agent: int, value: str) -> Basis | None:
-        if (agent, (), value) not in self._seen:
+        if (agent, value) not in self._keys:
             name, question = _name((value,)), ("the question", self._episode.agents[0].prompt)
             passages = (passage for own in (self._read[agent], self._read[0], [question]) for passage in own)
             pages = (Basis(page, True) for page, text in passages if name <= _words(text) or supports(text, value))
             translated = (Basis(page, False) for page, text in self._read[agent] if _in_other_script(text, value))
-            self._seen[agent, (), value] = next(pages, None) or next(translated, None)
-        return self._seen[agent, (), value]
+            self._keys[agent, value] = next(pages, None) or next(translated, None)
+        return self._keys[agent, value]
 
     def _look_for(self, agent: int, row: Key, value: str) -> Basis | None:
-        if (agent, row, value) not in self._seen:
+        if (row, value) not in self._found[agent]:
             about = [(page, *self._about(text, row)) for page, text in self._read[agent]]
             quoted = (Basis(page, True) for page, text, _ in about if text and supports(text, value))
             derived = (Basis(page, False) for page, _, tells_more in about if tells_more)
-            self._seen[agent, row, value] = next(quoted, None) or next(derived, None)
-        return self._seen[agent, row, value]
+            self._found[agent][row, value] = next(quoted, None) or next(derived, None)
+        return self._found[agent][row, value]
 
     def _about(self, passage: str, row: Key) -> tuple[str, bool]:
         """The lines from each mention of the row to the next of another, and whether they do more than list it."""

@@ -90,6 +90,7 @@ def test_a_baseline_comes_from_the_same_job_in_other_episodes_or_else_from_the_r
 
 def test_the_estimators_match_values_worked_out_by_hand(tmp_path):
     assert advantages([1, 0, 0.5], "rloo") == [0.75, -0.75, 0]
+    assert advantages([1, 0, 0.5], "positive") == [0.75, 0, 0]
     assert advantages([0.3, 0.1], "standardised") == pytest.approx([1, -1], abs=1e-4)
     assert advantages([0.1] * 3, "standardised") == advantages([0.35] * 8, "rloo")[:3] == [0] * 3
     (tmp_path / "own.py").write_text(

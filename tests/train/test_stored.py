@@ -14,7 +14,7 @@ from references import weights
 from rowcall.configs.agents import SkillsConfig
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import load_config
-from rowcall.models.checkpoint import read_manifest
+from rowcall.models.checkpoint import fingerprint, read_manifest
 from rowcall.rollout.agents.skills.bank import load_banks
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode, Role
@@ -34,6 +34,10 @@ def released(tmp_path, qwen):
         archive.extractall(tmp_path, filter="data")
     for path in (path for path in tmp_path.rglob("*") if path.suffix in (".json", ".yaml")):
         path.write_text(path.read_text().replace("/tmp/release/model", qwen).replace("/tmp/release", str(tmp_path)))
+    record = tmp_path / "run" / "eval" / "grpo" / "run.json"  # the edit has changed its adapters' fingerprints
+    stored = json.loads(record.read_text())
+    stored["contents"] |= {path: fingerprint([Path(path)]) for path in stored["contents"] if path.endswith(".json")}
+    record.write_text(json.dumps(stored))
     return tmp_path
 
 

@@ -28,10 +28,18 @@ def standardised(returns: Sequence[float]) -> list[float]:
     return [rounded(own - mean) / (spread + 1e-6) for own in returns]
 
 
+def positive(returns: Sequence[float]) -> list[float]:
+    """RLOO without its negative half: the better samples are imitated, as in reward-weighted regression.
+
+    It is biased, and blind to rare losses. But with few samples a step, pushing a slip down also bends what was right.
+    """
+    return [max(0.0, advantage) for advantage in rloo(returns)]
+
+
 def advantages(returns: Sequence[float], estimator: str) -> list[float]:
     if len(returns) < 2:
         return [0.0] * len(returns)
-    shipped: dict[str, Estimator] = {"rloo": rloo, "standardised": standardised}
+    shipped: dict[str, Estimator] = {"rloo": rloo, "standardised": standardised, "positive": positive}
     values = list(map(float, (load_code(estimator) if is_code(estimator) else shipped[estimator])(returns)))
     if len(values) != len(returns) or not all(map(isfinite, values)):
         raise InputError(f"grpo.advantage gave {values} for {len(returns)} returns, and must give a number for each")

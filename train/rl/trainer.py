@@ -98,6 +98,7 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         losses, ratio = policy_loss(tokens, grpo), tokens.log_ratio.exp()
         measures = {
             GAP: tokens.log_ratio.abs(),
+            "sampling/importance_sampling_ratio/mean": ratio,
             "sampling/masked_mean": ~is_trusted(tokens.log_ratio),
             "clip_ratio/region_mean": torch.where(
                 tokens.advantages > 0, ratio > 1 + grpo.clip_high, ratio < 1 - grpo.clip_low
