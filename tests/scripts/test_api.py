@@ -46,6 +46,7 @@ def test_ctrl_c_cancels_a_blocking_job_and_lets_it_clean_up():
 
     async def job():
         try:
+            await asyncio.sleep(0.3)  # until the caller is waiting for it
             os.kill(os.getpid(), signal.SIGINT)
             await asyncio.Future()
         finally:
