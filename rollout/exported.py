@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import getrandbits
 from tempfile import TemporaryDirectory
@@ -135,8 +136,9 @@ async def open_export(
         config = build_config(settings, [given, served], "open_export")
         if (corpus is None) == (config.search.engine == "corpus"):
             raise InputError("give either a corpus, or a search engine for the web")
+        pages = partial(open_corpus, Path(corpus or ""), scratch)
         retrieval = await stack.enter_async_context(
-            open_retrieval(config, lambda: open_corpus(Path(corpus or ""), scratch))
+            open_retrieval(config.agents, config.search, config.skills, pages, scratch)
         )
         engines = stack.enter_context(Engines())
         own, briefs = await connect_export(folder, config.model, model, api, engines, stack)

@@ -35,7 +35,8 @@ T = TypeVar("T")
 
 @asynccontextmanager
 async def open_environment(dataset: Dataset, config: Config) -> AsyncIterator[Environment]:
-    async with open_grader(config.judge) as grader, open_retrieval(config, lambda: dataset.corpus) as retrieval:
+    opening = open_retrieval(config.agents, config.search, config.skills, lambda: dataset.corpus, config.out)
+    async with open_grader(config.judge) as grader, opening as retrieval:
         yield Environment(retrieval, grader)
 
 

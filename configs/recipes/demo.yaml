@@ -13,11 +13,15 @@ sft:
   pack_tokens: 900
   gradient_checkpointing: false
 grpo:
-  steps: 2
-  groups_per_step: 2
-  group_size: 4
+  steps: 6
+  groups_per_step: 0
+  dispatch_tasks: 4
+  dispatch_groups: 8
+  advantage: positive
+  temperature: 0.8
+  learning_rate: 1.0e-4
   max_staleness: 1
-  learning_rate: 5.0e-5
   pack_tokens: 1024
+  gradient_checkpointing: false
 eval:
   tasks: 16

@@ -20,5 +20,12 @@ teacher:
 concurrency: 128
 lora: {rank: 32, alpha: 32}
 sft: {tasks: 2000, epochs: 2, episodes_per_step: 32, ranks: 8}
-grpo: {steps: 300, groups_per_step: 16, ranks: 4, keep_best: true, save_steps: 20, token_price: 0.001}
+grpo:
+  steps: 300
+  groups_per_step: 8    # whole episodes, for the planner
+  dispatch_groups: 128  # and agents played again on their own
+  dispatch_tasks: 32
+  ranks: 4
+  save_steps: 20
+  token_price: 0.001
 eval: {tasks: 200, trials: 2}

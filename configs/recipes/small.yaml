@@ -6,4 +6,4 @@ out: runs/small
 model: {context: 2048, max_tokens: 256}
 agents: {subagents: 24, snippet_chars: 400, page_chars: 1500}
 sft: {tasks: 24, epochs: 2, pack_tokens: 1400}
-grpo: {pack_tokens: 1400, gradient_checkpointing: false}
+grpo: {pack_tokens: 1400}

@@ -14,4 +14,4 @@ partner:
   name: Qwen/Qwen3-8B
   adapter: runs/planner-8b/grpo/adapter
 concurrency: 32
-grpo: {steps: 200, groups_per_step: 8, ranks: 5, sharding: fsdp2}
+grpo: {steps: 200, groups_per_step: 2, dispatch_groups: 96, dispatch_tasks: 24, ranks: 5, sharding: fsdp2}

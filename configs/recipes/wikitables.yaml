@@ -16,11 +16,14 @@ sft:
   pack_tokens: 1400
   gradient_checkpointing: false
 grpo:
-  steps: 4
-  groups_per_step: 2
-  group_size: 4
-  learning_rate: 1.0e-4
+  steps: 120
+  groups_per_step: 0
+  dispatch_tasks: 4
+  dispatch_groups: 8
+  advantage: positive  # with eight groups a step, RLOO's negative half made this model worse
+  temperature: 0.8
+  learning_rate: 2.5e-4
+  max_staleness: 1
+  save_steps: 40
   pack_tokens: 1400
   gradient_checkpointing: false
-eval:
-  tasks: 32

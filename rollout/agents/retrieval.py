@@ -5,9 +5,10 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from rowcall.configs.agents import AgentsConfig
-from rowcall.configs.schema import Config
+from rowcall.configs.agents import AgentsConfig, SkillsConfig
+from rowcall.configs.search import SearchConfig
 from rowcall.models.export.package import Brief
 from rowcall.rollout.agents.custom.tool import CustomTool
 from rowcall.rollout.agents.custom.toolbox import open_tools
@@ -75,15 +76,17 @@ class RetrievalTools:
 
 
 @asynccontextmanager
-async def open_retrieval(config: Config, corpus: Callable[[], Corpus]) -> AsyncIterator[RetrievalTools]:
+async def open_retrieval(
+    agents: AgentsConfig, search: SearchConfig, skills: SkillsConfig, corpus: Callable[[], Corpus], out: Path
+) -> AsyncIterator[RetrievalTools]:
     """The skills are read once, here, so nothing that happens later changes them."""
-    skills = load_banks(config.skills) if config.agents.has("skills") else None
-    async with AsyncExitStack() as stack, open_tools(config.agents) as (agents, custom):
-        if config.search.engine == "corpus":
-            yield RetrievalTools(corpus(), agents, skills, custom=custom)
+    banks = load_banks(skills) if agents.has("skills") else None
+    async with AsyncExitStack() as stack, open_tools(agents) as (settled, custom):
+        if search.engine == "corpus":
+            yield RetrievalTools(corpus(), settled, banks, custom=custom)
         else:
-            web = await stack.enter_async_context(open_web(config.search, config.search.cache or config.out / RECORD))
-            yield RetrievalTools(web, agents, skills, custom=custom)
+            web = await stack.enter_async_context(open_web(search, search.cache or out / RECORD))
+            yield RetrievalTools(web, settled, banks, custom=custom)
 
 
 def evidence(turns: Iterable[Turn]) -> Iterator[tuple[str, str]]:

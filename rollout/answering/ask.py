@@ -100,7 +100,8 @@ def ask(
         _resume_or_start(question, config, Path(scratch) / CORPUS)
 
         async def run() -> Episode:
-            async with AsyncExitStack() as stack, open_retrieval(config, lambda: cast(Corpus, corpus)) as retrieval:
+            opening = open_retrieval(config.agents, config.search, config.skills, lambda: cast(Corpus, corpus), folder)
+            async with AsyncExitStack() as stack, opening as retrieval:
                 player = Remembering(await connect_policies(served, stack), Journal(folder / TURNS, KeptTurn))
                 episode = Episode("run", 0, [new_agent(0, roles_of(config.agents)[0], question, retrieval)])
                 watch(dispatcher := Dispatcher(episode, Policies(player, player), retrieval, config.seed))

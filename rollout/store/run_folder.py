@@ -71,7 +71,10 @@ def require_same(folder: Path, saved: Config, now: Config, free: Set[str]) -> No
     for key, old, new in differences(before, after, _WITHOUT_EFFECT | free | {ignored}):
         if key.startswith(("agents.prompts", "agents.tool")):  # too long to quote
             raise InputError(f"{key} has changed since {folder} was made, so it cannot resume")
-        raise InputError(f"{folder} was made with {key}={old}, so it cannot resume with {key}={new}")
+        raise InputError(
+            f"{folder} was made with {key}={old}, so it cannot resume with {key}={new}. "
+            f"Its own settings are in {folder / CONFIG}, which can be passed as the config."
+        )
 
 
 def start_or_resume(folder: Path, config: Config, free: Set[str], files: Iterable[Path] = ()) -> None:

@@ -22,6 +22,7 @@ from rowcall.rollout.evaluation.candidates import stages_of
 from rowcall.rollout.evaluation.evaluate import evaluate
 from rowcall.rollout.exported import open_export
 from rowcall.rollout.store.jsonl import read_jsonl
+from rowcall.train.folder import as_begun
 from rowcall.train.gain.forks import Forks
 from rowcall.train.rl.trainer import run_grpo
 from rowcall.train.sft.trainer import run_sft
@@ -46,6 +47,8 @@ def test_a_released_run_resumes_under_the_defaults_that_it_began_with(released, 
     assert (config.grpo.max_grad_norm, config.grpo.grounded, config.grpo.keep_best) == (1, True, True)
     with pytest.raises(InputError, match=r"made with grpo\.max_grad_norm=0\.0001"):
         run_grpo(load_config(released / "run.yaml", ["grpo.max_grad_norm=1"]), resume=True)
+    own_file = load_config(folder / "grpo" / "config.yaml", ["grpo.steps=2", f"model.url={engine}"])
+    assert as_begun(own_file).grpo == as_begun(config).grpo
     manifest = read_manifest(run_grpo(config, resume=True))
     own = manifest.config.grpo
     assert (manifest.step, own.max_grad_norm, own.grounded, own.keep_best, own.average) == (

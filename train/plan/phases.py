@@ -12,7 +12,7 @@ from rowcall.configs.training import TrainConfig
 from rowcall.rollout.store.jsonl import read_json
 from rowcall.train.plan.memory import WORKSPACE_GB, Memory, kv_per_token, serving_weights, training_memory
 from rowcall.train.plan.shapes import Shape, read_shape
-from rowcall.train.plan.tokens import conversation_tokens, tokens_in
+from rowcall.train.plan.tokens import conversation_tokens, trained_conversations
 
 _VLLM_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _USABLE = 0.95
@@ -151,16 +151,20 @@ def _fit_server(server: Server, shape: Shape, config: Config) -> Server:
         )
     memory = replace(least, kv_cache=offered - least.weights - least.activations)
     tokens = int(memory.kv_cache / kv_per_token(shape, count))
-    full, usual = (len(server.replicas) * (tokens // size) for size in (server.context, conversation_tokens(config)))
+    sizes = server.context, conversation_tokens(config.agents, config.model)
+    full, usual = (len(server.replicas) * (tokens // size) for size in sizes)
     return replace(server, parameters=shape.parameters, memory=memory, full_contexts=full, conversations=usual)
 
 
 def _training(config: Config, stage: Literal["sft", "grpo"], gpus: _Gpus, servers: Sequence[Server]) -> Training:
     settings: TrainConfig = getattr(config, stage)
-    episodes = config.sft.episodes_per_step if stage == "sft" else config.grpo.tasks_per_step * config.grpo.group_size
+    grpo, each = config.grpo, trained_conversations(config.agents, config.roles)
+    in_groups = (grpo.groups_per_step * each + grpo.dispatch_groups) * grpo.group_size
+    conversations = config.sft.episodes_per_step * each if stage == "sft" else in_groups
+    step_tokens = conversations * conversation_tokens(config.agents, config.model)
     ranks, tokens = gpus.take(f"{stage}.ranks", settings.ranks, 1), max(settings.pack_tokens, config.model.context)
     sharding = settings.sharding if settings.ranks > 1 else "none"
-    training = Training(config.model.name, ranks, sharding, tokens, tokens_in(episodes, config))
+    training = Training(config.model.name, ranks, sharding, tokens, step_tokens)
     if not config.hardware.gpus:
         return training
     shape, rank, card = read_shape(config.model.name), _lora_rank(config, config.model), config.hardware.gpu_gb
