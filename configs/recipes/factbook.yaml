@@ -6,6 +6,5 @@ out: runs/factbook
 model: {context: 1536, max_tokens: 160}
 agents: {snippet_chars: 200, page_chars: 1000}
 sft: {tasks: 32}
-grpo: {steps: 40}
 validation: {tasks: 24}
 eval: {tasks: 48}

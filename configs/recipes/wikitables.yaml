@@ -16,7 +16,7 @@ sft:
   pack_tokens: 1400
   gradient_checkpointing: false
 grpo:
-  steps: 120
+  steps: 40
   groups_per_step: 0
   dispatch_tasks: 4
   dispatch_groups: 8
