@@ -77,6 +77,18 @@ class Result:
     """The retriever's, for a search."""
 
 
+@dataclass(frozen=True, slots=True)
+class Training:
+    """What a GRPO step made of a turn."""
+
+    advantage: float
+    weight: float
+    copies: int
+    """How many of its group, itself included, had the very same tokens. They are trained on as one sample."""
+    forwarded: float | None
+    """That sample's advantage, which is the sum of theirs by weight. None if the trainer was not given it."""
+
+
 @dataclass(slots=True)
 class Turn:
     reply: Reply
@@ -97,6 +109,8 @@ class Turn:
     began: int = 0
     replied: int = 0
     """With `began`, its place among all the episode's turns."""
+    training: Training | None = None
+    """None unless it was in a group of a GRPO step."""
 
     @property
     def valid(self) -> bool:
@@ -137,7 +151,7 @@ class Agent:
     credit: float | None = None
     """The final Item-F1 less that without this sub-agent's writes, where training has asked for it."""
     advantage: float | None = None
-    """What GRPO paid its turns, apart from those that were forked."""
+    """Against the group's other episodes. A forked turn has an advantage of its own."""
     gate_tokens: int = 0
     """What a gate spent on deciding for it."""
     traits: tuple[Trait, ...] = ()
@@ -208,6 +222,8 @@ class Episode:
     constraints: tuple[str, ...] = ()
     declined: bool = False
     """Its outage was a provider's refusal of this one conversation, which is no sign that the service is down."""
+    gold: str = ""
+    """A fingerprint of what it was scored against, where that is known."""
     version: Literal[1] = 1
 
     def log(self) -> TableLog:

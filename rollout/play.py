@@ -1,6 +1,8 @@
 """Playing an episode: from its question, or from where its record ends."""
 
 import asyncio
+import hashlib
+import json
 import time
 from dataclasses import dataclass, field
 from random import Random
@@ -32,9 +34,15 @@ async def play(task: Task, trial: int, policies: Policies, environment: Environm
     lead = new_agent(
         0, roles_of(environment.retrieval.limits, deep=bool(task.answers))[0], task.question, environment.retrieval
     )
-    return await continue_episode(
-        Episode(task.id, trial, [lead], canary=task.canary), 0, task, policies, environment, seed
-    )
+    episode = Episode(task.id, trial, [lead], canary=task.canary, gold=gold_fingerprint(task))
+    return await continue_episode(episode, 0, task, policies, environment, seed)
+
+
+def gold_fingerprint(task: Task) -> str:
+    """Of all that decides whether a cell or an answer is right."""
+    rules = {name: (rule.metric, rule.preprocess, rule.criterion) for name, rule in task.rules.items()}
+    content = json.dumps([task.key, task.gold.columns, task.gold.rows, rules, task.answers], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 async def continue_episode(

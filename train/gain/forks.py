@@ -25,6 +25,8 @@ class Forks:
     """What the values are."""
     continuations: list[Continuation]
     canary: str = ""
+    episode: int | None = None
+    """Its episode's place in a GRPO step's file, since a step may play one task twice."""
     version: Literal[1] = 1
 
 

@@ -1,7 +1,8 @@
 """Δ(x) as a reward: a search-or-stop turn's advantage is its own net return less the value of its state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 from rowcall.configs.errors import OutageError
@@ -32,7 +33,8 @@ class ForkedTurn:
     takes: list[tuple[Agent, float]]
     """The episode's own take of the turn and then the policy's other takes, each with its advantage."""
     sampled_tokens: int
-    record: Forks
+    record: Callable[[], Forks]
+    """Called once the step is made, when the takes know how they were trained on."""
 
 
 async def fork_turn(
@@ -69,7 +71,7 @@ async def fork_turn(
     for at, take in enumerate(free if own.role is not Role.FINDER else ()):
         others = _value(free[:at] + free[at + 1 :], forced[:at] + forced[at + 1 :])
         takes.append((take.agent, rounded(take.net_return - others)))
-    record = forks_of(state, MEASURE, [(take.move, take.agent, take.net_return) for take in free + forced])
+    record = partial(forks_of, state, MEASURE, [(take.move, take.agent, take.net_return) for take in free + forced])
     return ForkedTurn(state, takes, sum(take.sampled_tokens for take in free + forced), record)
 
 

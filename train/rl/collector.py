@@ -1,6 +1,6 @@
 """Playing the groups of one GRPO step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -10,6 +10,7 @@ from rowcall.configs.errors import OutageError
 from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.tasks import Task
+from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.summary import valid_calls
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.reuse import GroupTurns, Reusing
@@ -46,9 +47,17 @@ class Played:
     def tied(self) -> bool:
         return not any(trained.advantage for group in self.groups for trained in group)
 
-    def forks(self) -> list[Forks]:
-        forked = [turn.record for rewarded in self.episodes for turn in rewarded.forked]
-        return forked + [group.record() for group in self.replays]
+
+def step_records(played: Sequence[Played]) -> tuple[list[Episode], list[Forks]]:
+    """What is stored of a step: its episodes, and the forks and dispatch groups of each."""
+
+    def forks(own: Played, rewarded: Rewarded) -> Iterator[Forks]:
+        yield from (turn.record() for turn in rewarded.forked)
+        yield from (group.record() for group in own.replays)
+
+    episodes = [(own, rewarded) for own in played for rewarded in own.episodes]
+    records = [replace(record, episode=place) for place, pair in enumerate(episodes) for record in forks(*pair)]
+    return [rewarded.episode for _, rewarded in episodes], records
 
 
 async def collect_step(tasks: Sequence[Scheduled], seat: Seat, method: Method) -> tuple[Step, list[Played]]:

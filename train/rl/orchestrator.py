@@ -7,7 +7,7 @@ is ever dropped for being slow or long, a group is never split between steps, an
 import asyncio
 import shutil
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from rowcall.rollout.policies.tokens import TokenPolicy
 from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.rollout.trials import open_environment
 from rowcall.train.mix import training_sources
-from rowcall.train.rl.collector import Scheduled, collect_step
+from rowcall.train.rl.collector import Played, Scheduled, collect_step, step_records
 from rowcall.train.rl.groups import Method
 from rowcall.train.rl.schedule import Schedule, Visit
 from rowcall.train.samples import Step
@@ -107,12 +107,16 @@ class Orchestrator:
         for (task, _), own in zip(drawn.values(), played, strict=True):
             if own.groups:
                 self._schedule.note(Visit(number, task, own.tied))
-        folder, name = config.out / "grpo", f"step-{number + 1:06}.jsonl"
-        if forks := [record for own in played for record in own.forks()]:
-            await asyncio.to_thread(write_jsonl, folder / "forks" / name, forks)
-        episodes = [rewarded.episode for own in played for rewarded in own.episodes]
-        await asyncio.to_thread(write_jsonl, folder / "episodes" / name, episodes)
+        await asyncio.to_thread(store_step, config.out / "grpo", number + 1, played)
         return step
+
+
+def store_step(stage: Path, step: int, played: Sequence[Played]) -> None:
+    (episodes, forks), name = step_records(played), f"step-{step:06}.jsonl"
+    (stage / "forks" / name).unlink(missing_ok=True)  # a step that is taken again may have none this time
+    if forks:
+        write_jsonl(stage / "forks" / name, forks)
+    write_jsonl(stage / "episodes" / name, episodes)
 
 
 async def _require_processed_logprobs(policy: TokenPolicy) -> None:
