@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rowcall.rollout.evaluation.blame import Cause
-from rowcall.rollout.evaluation.evaluate import Report
+from rowcall.rollout.evaluation.report import Report
 from rowcall.rollout.evaluation.summary import Summary
 from rowcall.scripts.terminal import interval, print_notes, print_rows
 
@@ -44,6 +44,9 @@ def print_report(report: Report) -> None:
     if report.gains:
         gains = [(g.before, g.after, interval(g.item_f1, "+"), interval(g.utility, "+")) for g in report.gains]
         print_rows("Paired by task", ("From", "To", "Item-F1 gain [95%]", "Utility gain [95%]"), gains)
+    if report.seeds:
+        seeds = [(label, own.runs, own.mean, own.deviation) for label, own in report.seeds.items()]
+        print_rows("Item-F1 over seeds", ("", "Seeds", "Mean", "SD"), seeds)
     print_notes(report.notes)
 
 

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
+from rowcall.rollout.evaluation.formats import one_line
+
 if TYPE_CHECKING:
     from rowcall.rewards.stats.bootstrap import Estimate
 
@@ -34,4 +36,4 @@ def interval(estimate: "Estimate | None", sign: str = "", digits: int = 3) -> st
 
 
 def plain(text: str) -> Text:
-    return Text("".join(character if character.isprintable() else " " for character in text))
+    return Text(one_line(text))

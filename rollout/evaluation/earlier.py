@@ -11,11 +11,13 @@ from rowcall.models.checkpoint import fingerprint, moved
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.candidates import COMMON
+from rowcall.rollout.evaluation.report import require_names
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.files import TASKS
 from rowcall.rollout.store.jsonl import read_jsonl
 
 RESPONSES, BLAME = "responses.jsonl", "blame.jsonl"
+_LONGEST_FOLDER = 240
 _MAY_DIFFER = frozenset(Config.model_fields) - set(COMMON) | {"tasks", "trials", "gate", "token_price"}
 
 
@@ -23,14 +25,29 @@ def candidate_folder(folder: Path, label: str) -> Path:
     return folder / quote(label, safe="").replace(".", "%2E")
 
 
-def with_earlier_labels(entrants: Mapping[str, Config], folder: Path) -> dict[str, Config]:
-    """A model that the folder has under another spelling of its name goes on under that one."""
+def named(candidates: Mapping[str, Config], names: Sequence[str]) -> dict[str, Config]:
+    """The same models in the same order, under the user's names."""
+    require_names(names, list(candidates))
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"--name: two models are called {name}")
+        if len(candidate_folder(Path(), name).name) > _LONGEST_FOLDER:
+            raise InputError(f"--name: {name} is too long to name a folder")
+    return dict(zip(names, candidates.values(), strict=True))
+
+
+def with_earlier_labels(entrants: Mapping[str, Config], folder: Path, rename: bool) -> dict[str, Config]:
+    """A model that the folder has under another spelling of its name goes on under that one, or is renamed."""
     stored = _stored(folder, run_folder.EPISODES)
     labelled: dict[str, Config] = {}
     for label, config in entrants.items():
         unclaimed = (own for own in stored if own not in entrants and own not in labelled and label not in stored)
         same = (own for own in unclaimed if _player(moved(stored[own], config.out)) == _player(config))
-        labelled[next(same, label)] = config
+        earlier = next(same, label)
+        if rename and earlier != label:
+            candidate_folder(folder, earlier).rename(candidate_folder(folder, label))
+            del stored[earlier]
+        labelled[label if rename else earlier] = config
     return labelled
 
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import combinations
 from pathlib import Path
 
 from rowcall.configs.model import JudgeConfig
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
-from rowcall.rewards.stats.bootstrap import Estimate, paired_gain
+from rowcall.rewards.stats.bootstrap import paired_gain
 from rowcall.rollout.agents.custom.toolbox import with_tool_schemas
 from rowcall.rollout.concurrency import run_blocking
 from rowcall.rollout.data.dataset import Dataset
@@ -17,7 +17,8 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.evaluation.blame import Miss, blame
 from rowcall.rollout.evaluation.candidates import COMMON
 from rowcall.rollout.evaluation.earlier import BLAME, RESPONSES, candidate_folder, finished_earlier, with_earlier_labels
-from rowcall.rollout.evaluation.summary import Summary, summarise, task_means, task_utilities
+from rowcall.rollout.evaluation.report import Gain, Report, by_kind, by_size, tasks_fingerprint
+from rowcall.rollout.evaluation.summary import summarise, task_means, task_utilities
 from rowcall.rollout.gate.gate import Gate, predictor_file
 from rowcall.rollout.scoring.grading import judging_notes, open_grader
 from rowcall.rollout.scoring.responses import write_responses
@@ -28,35 +29,16 @@ from rowcall.rollout.trials import every_trial, play_journaled
 __all__ = ["Gain", "Report", "candidate_folder", "evaluate", "play_or_resume"]
 
 
-@dataclass(frozen=True, slots=True)
-class Gain:
-    before: str
-    after: str
-    item_f1: Estimate
-    utility: Estimate
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    split: str
-    tasks: int
-    trials: int
-    models: dict[str, Summary]
-    blame: dict[str, dict[str, int]]
-    """For each model, its missed cells by cause."""
-    gains: list[Gain]
-    notes: list[str]
-
-
-def evaluate(config: Config, candidates: Mapping[str, Config], folder: Path) -> Report:
+def evaluate(config: Config, candidates: Mapping[str, Config], folder: Path, rename: bool = False) -> Report:
     """The tasks, the seed and the judge come from `config`. The report also has the models that `folder` already holds.
 
-    With a gate, each candidate is evaluated without it and with it.
+    With a gate, each candidate is evaluated without it and with it. With `rename`, one that the folder holds under
+    another label takes its new one.
     """
     dataset, price = Dataset(config.data), config.eval.token_price
     tasks = dataset.split(config.eval.split, config.eval.tasks)
     trials = every_trial(tasks, config.eval.trials)
-    entrants = with_earlier_labels(_entrants(config, candidates), folder)
+    entrants = with_earlier_labels(_entrants(config, candidates), folder, rename)
     played, causes = finished_earlier(folder, config, trials, but=entrants), {}
     with Engines() as engines:
         for label in [*played, *entrants]:
@@ -82,7 +64,18 @@ def evaluate(config: Config, candidates: Mapping[str, Config], folder: Path) -> 
         for label, episodes in played.items()
         if len(episodes) < len(trials)
     ]
-    report = Report(config.eval.split, len(tasks), config.eval.trials, summaries, causes, gains, notes)
+    report = Report(
+        config.eval.split,
+        len(tasks),
+        config.eval.trials,
+        summaries,
+        causes,
+        gains,
+        notes,
+        by_size={label: by_size(own, dataset) for label, own in item_f1.items()},
+        by_kind={label: by_kind(own, dataset) for label, own in item_f1.items()},
+        fingerprint=tasks_fingerprint(tasks),
+    )
     run_folder.write_json(folder / run_folder.REPORT, asdict(report))
     return report
 

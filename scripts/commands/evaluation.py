@@ -1,12 +1,14 @@
-"""`rowcall eval` and `rowcall score`."""
+"""`rowcall eval`, `rowcall compare` and `rowcall score`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import rowcall
-from rowcall.scripts.commands.options import Json, NewOut, Resume, show
+from rowcall import api
+from rowcall.scripts.commands.options import Json, NewOut, Resume, new_folder, show
 
 app = Typer()
 
@@ -19,6 +21,7 @@ def evaluate(
     ] = None,
     data: Annotated[Path | None, Option(help="The data set folder. By default, the config's.")] = None,
     config: Annotated[str | None, Option(help="Settings for all models. By default, the first checkpoint's.")] = None,
+    name: Annotated[list[str] | None, Option(help="What to call a model. Give one for each, in their order.")] = None,
     out: NewOut = None,
     resume: Resume = False,
     as_json: Json = False,
@@ -29,9 +32,27 @@ def evaluate(
     """
     from rowcall.scripts.report import print_report
 
-    names = [word for word in models or () if "=" not in word or Path(word).exists()]
-    overrides = [*(word for word in models or () if word not in names), *([f"data={data}"] if data else ())]
-    show(rowcall.evaluate(config, names, overrides=overrides, out=out, resume=resume), as_json, print_report)
+    given = [word for word in models or () if "=" not in word or Path(word).exists()]
+    overrides = [*(word for word in models or () if word not in given), *([f"data={data}"] if data else ())]
+    report = rowcall.evaluate(config, given, names=name or (), overrides=overrides, out=out, resume=resume)
+    show(report, as_json, print_report)
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Evaluations' folders, or runs that have one.")],
+    name: Annotated[
+        list[str] | None, Option(help="What to call a run. Give one for each, and the same to seeds of one method.")
+    ] = None,
+    out: NewOut = None,
+    as_json: Json = False,
+) -> None:
+    """Lay finished evaluations side by side, in tables and plots. Nothing is played."""
+    from rowcall.scripts.report import print_report
+
+    folder = out or new_folder("compare")
+    show(api.compare(runs, names=name or (), out=folder), as_json, print_report)
+    print(f"Tables and plots are in {folder}", file=sys.stderr)
 
 
 @app.command()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rowcall.configs.schema import Config
     from rowcall.rollout.agents.dispatcher import Dispatcher
     from rowcall.rollout.agents.findings import Answer
-    from rowcall.rollout.evaluation.evaluate import Report
+    from rowcall.rollout.evaluation.report import Report
 
 
 def sft(config: Source, resume: bool = False) -> Path:
@@ -46,15 +46,21 @@ def evaluate(
     config: Source | None = None,
     models: str | Path | Sequence[str | Path] = (),
     *,
+    names: str | Sequence[str] = (),
     overrides: Overrides = (),
     out: str | Path | None = None,
     resume: bool = False,
 ) -> Report:
-    """Score models on held-out tasks, and compare each pair. With no `models`, the stages of `config`'s run."""
+    """Score models on held-out tasks, and compare each pair. With no `models`, the stages of `config`'s run.
+
+    `names` are what the models are called in the report, and in the tables and plots that are written beside it.
+    """
     from rowcall.configs.errors import InputError
     from rowcall.configs.load import listed
     from rowcall.rollout.evaluation.candidates import resolve_candidates, stages_of
+    from rowcall.rollout.evaluation.earlier import named
     from rowcall.rollout.evaluation.evaluate import evaluate
+    from rowcall.rollout.evaluation.results import write_results
     from rowcall.rollout.store import run_folder
 
     prepare_process()
@@ -64,12 +70,29 @@ def evaluate(
     elif resume and out is None:
         raise InputError("--resume needs --out, the folder of the evaluation to continue")
     else:
-        names = [str(models)] if isinstance(models, str | Path) else list(map(str, models))
         folder = Path(out or run_folder.new_folder("eval"))
-        candidates = resolve_candidates(names, config, [*listed(overrides), {"out": folder}])
+        candidates = resolve_candidates(_each(models), config, [*listed(overrides), {"out": folder}])
+    if names:
+        candidates = named(candidates, _each(names))
     if not resume:
         run_folder.require_unused(folder, run_folder.RESUME_OR_MOVE)
-    return evaluate(next(iter(candidates.values())), candidates, folder)
+    report = evaluate(next(iter(candidates.values())), candidates, folder, rename=bool(names))
+    write_results(report, folder)
+    return report
+
+
+def compare(
+    runs: str | Path | Sequence[str | Path], *, names: str | Sequence[str] = (), out: str | Path | None = None
+) -> Report:
+    """Lay finished evaluations side by side, in tables and plots. Runs with the same name are seeds of one method."""
+    from rowcall.rollout.evaluation.compare import side_by_side
+    from rowcall.rollout.evaluation.results import write_results
+    from rowcall.rollout.store import run_folder
+
+    report = side_by_side(list(map(Path, _each(runs))), _each(names))
+    run_folder.require_unused(folder := Path(out or run_folder.new_folder("compare")))
+    write_results(report, folder)
+    return report
 
 
 def ask(
@@ -145,6 +168,10 @@ def prepare_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
+
+
+def _each(given: str | Path | Sequence[str | Path]) -> list[str]:
+    return [str(given)] if isinstance(given, str | Path) else list(map(str, given))
 
 
 def _for_training(source: Source) -> Config:

@@ -100,7 +100,9 @@ def test_eval_compares_endpoints_that_yaml_files_name(tiny_settings, towns, tmp_
     report = json.loads(rowcall(*arguments, "--data", towns.folder, "--json", cwd=tmp_path).stdout)
     assert report["gains"][0]["item_f1"]["mean"] < 0 == report["models"]["mute.yaml"]["item_f1"]["mean"]
     assert "Pass --resume" in rowcall(*arguments, "--data", towns.folder, cwd=tmp_path).stderr
-    assert "Missed cells" in rowcall(*arguments, "--data", towns.folder, "--resume", cwd=tmp_path).stdout
+    renamed = rowcall(*arguments, "--data", towns.folder, "--resume", "--name", "A=1", "--name", "B", cwd=tmp_path)
+    assert "Missed cells" in renamed.stdout and "episode/s" not in renamed.stderr
+    assert [line[:6] for line in (tmp_path / "e" / "scores.md").read_text().splitlines()[2:]] == ["| A=1 ", "| B | "]
 
 
 def test_gain_is_collected_fitted_reported_and_used_as_a_gate(configure, towns, tmp_path):
