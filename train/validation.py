@@ -18,7 +18,7 @@ from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.train.returns import Objective
 
-_RESULTS = "validation.jsonl"
+RESULTS = "validation.jsonl"
 START = "start"
 """The folder of the adapter before GRPO's first step."""
 
@@ -67,12 +67,12 @@ def validate(checkpoint: Path, served: Config) -> Result:
 
 
 def validation_journal(stage: Path) -> Journal[Result]:
-    return Journal(stage / _RESULTS, Result)
+    return Journal(stage / RESULTS, Result)
 
 
 def forget_validation(checkpoint: Path) -> None:
     if results := validation_journal(checkpoint.parent).records:
-        write_jsonl(checkpoint.parent / _RESULTS, [own for own in results if own.checkpoint != checkpoint.name])
+        write_jsonl(checkpoint.parent / RESULTS, [own for own in results if own.checkpoint != checkpoint.name])
         remove_folder(checkpoint.parent / "validation" / checkpoint.name)
 
 

@@ -1,6 +1,5 @@
 """Writing a finished table with each cell's source."""
 
-import csv
 import io
 import json
 import re
@@ -13,9 +12,8 @@ from rowcall.models.durable import replacing
 from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.agents.findings import Answer, Cell
+from rowcall.rollout.evaluation.formats import as_csv
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_SIGNED_NUMBER = re.compile(r"[+-]\d[\d,]*(?:\.\d+)?%?")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XLSX_CELL_CHARS = 32767
 
@@ -46,13 +44,7 @@ def _sources(cell: Cell) -> str:
 
 
 def _csv(answer: Answer) -> bytes:
-    """A spreadsheet would run a cell that starts like a formula, and needs the BOM to read UTF-8."""
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell for cell in row]
-        for row in _grid(answer)
-    )
-    return text.getvalue().encode("utf-8-sig")
+    return as_csv(_grid(answer))
 
 
 def _xlsx(answer: Answer) -> bytes:

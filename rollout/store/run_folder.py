@@ -2,12 +2,13 @@
 
 import fcntl
 import json
+import time
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import count, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config, load_config
@@ -114,13 +115,19 @@ def locked(folder: Path) -> Iterator[None]:
     """Keep a second job out of a folder. The lock ends with the process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another job is writing to {folder}") from None
-        except OSError:
-            pass  # some cluster file systems have no locks
+        if not _lock(file):
+            time.sleep(0.1)  # the viewer holds it for an instant, to see whether a job is running
+            if not _lock(file):
+                raise InputError(f"another job is writing to {folder}")
         yield
+
+
+def _lock(file: TextIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)  # some cluster file systems have no locks
+    return True
 
 
 def differences(before: Any, now: Any, free: Set[str], key: str = "") -> Iterator[tuple[str, object, object]]:

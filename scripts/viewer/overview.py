@@ -16,9 +16,7 @@ from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_json
 from rowcall.scripts.viewer.index import Entry, Index
 from rowcall.scripts.viewer.records import Json, checkpoint_step, config_in, dataset_in, metrics_in, whole_records
-from rowcall.train.validation import Result
-
-_VALIDATION = "validation.jsonl"
+from rowcall.train.validation import RESULTS, Result
 
 
 def overview(index: Index) -> Json:
@@ -48,7 +46,7 @@ def overview(index: Index) -> Json:
 def version(index: Index) -> str:
     """Changes whenever the overview would, and is much cheaper to ask for."""
     folders = index.folders()
-    summaries = (folder / name for folder in folders for name in (run_folder.METRICS, run_folder.REPORT, _VALIDATION))
+    summaries = (folder / name for folder in folders for name in (run_folder.METRICS, run_folder.REPORT, RESULTS))
     files = [(path, path.stat()) for path in (*index.episode_files(), *summaries) if path.is_file()]
     state = [(path, status.st_size, status.st_mtime_ns) for path, status in files], any(map(_is_locked, folders))
     return hashlib.sha256(repr(state).encode()).hexdigest()
@@ -66,7 +64,7 @@ def _is_locked(folder: Path) -> bool:
 
 def _validation(stage: Path, name: str, entries: Sequence[Entry]) -> list[Json]:
     """Each validated step's score, and its gain over the first. Intervals need the episodes and their one data set."""
-    results = whole_records(stage / _VALIDATION, Result)
+    results = whole_records(stage / RESULTS, Result)
     means = dict(sorted((checkpoint_step(result.checkpoint), result.item_f1) for result in results))
     if not means:
         return []

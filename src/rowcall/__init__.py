@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rowcall.api import ask, evaluate, grpo, score, sft
+    from rowcall.api import ask, compare, evaluate, grpo, score, sft
     from rowcall.configs.errors import InputError, OutageError
     from rowcall.configs.load import load_config
     from rowcall.rollout.agents.tools import ToolError
@@ -25,6 +25,7 @@ __all__ = [
     "Page",
     "ToolError",
     "ask",
+    "compare",
     "evaluate",
     "export",
     "grpo",
@@ -34,7 +35,7 @@ __all__ = [
     "sft",
 ]
 _MODULES = {
-    **dict.fromkeys(("ask", "evaluate", "grpo", "score", "sft"), "api"),
+    **dict.fromkeys(("ask", "compare", "evaluate", "grpo", "score", "sft"), "api"),
     **dict.fromkeys(("InputError", "OutageError"), "configs.errors"),
     "load_config": "configs.load",
     "ToolError": "rollout.agents.tools",

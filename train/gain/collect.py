@@ -64,6 +64,11 @@ def collect_gain(config: Config, resume: bool) -> Collected:
     dataset, folder = Dataset(config.data), config.out / "gain"
     if not resume:
         run_folder.require_unused(folder, run_folder.RESUME_OR_MOVE)
+    with run_folder.locked(folder):
+        return _collect(config, dataset, folder)
+
+
+def _collect(config: Config, dataset: Dataset, folder: Path) -> Collected:
     run_folder.start_or_resume(folder, config, _FREE_ON_RESUME)
     journal = Journal(folder / "by-task.jsonl", _Measured)
     done = {measured.task_id for measured in journal.records}
