@@ -54,6 +54,7 @@ def test_only_replies_with_weight_are_trained_on(random_qwen, tmp_path):
     [
         ([USER], "no assistant's message"),
         ([ASSISTANT, USER], "take turns"),
+        ([{"role": "user"}, ASSISTANT], "no content"),
         ([USER, ASSISTANT | {"tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}], "not valid JSON"),
         ([USER | {"role": "human"}], "role"),
     ],

@@ -77,6 +77,8 @@ def _pieces(conversation: _Conversation, chat: ChatFormat) -> Iterator[tuple[lis
         allowed = ("user", "tool") if number else ("system", "developer", "user")
         if len(replies) > 1 or any(message.role not in allowed for message in read):
             raise ValueError("it must open with system and user messages, and then take turns with the assistant")
+        if any(message.content is None and not message.tool_calls for message in (*read, *replies)):
+            raise ValueError("a message has no content")
         if number:
             yield chat.between([(message.role, message.text) for message in read], chat.end_of_turn), False
         else:
