@@ -34,7 +34,7 @@ def test_a_file_extends_its_neighbour_key_by_key_but_not_itself(tmp_path):
     (tmp_path / "a.yaml").write_text("extends: demo\ngrpo: {steps: 9}\n")
     (tmp_path / "b.yaml").write_text("extends: a.yaml\ngrpo: {group_size: 5}\n")
     grpo = load_config(tmp_path / "b.yaml", PLACES).grpo
-    assert (grpo.steps, grpo.group_size, grpo.groups_per_step) == (9, 5, 2)
+    assert (grpo.steps, grpo.group_size, grpo.dispatch_groups) == (9, 5, 8)
     (tmp_path / "a.yaml").write_text("extends: b.yaml\n")
     with pytest.raises(InputError, match="extends itself"):
         load_config(tmp_path / "b.yaml", PLACES)
