@@ -16,7 +16,7 @@ from rowcall.models.durable import flush_folder, write_text
 
 MANIFEST = "rowcall.json"
 _MODELS = ("model", "partner")
-_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 
 class Manifest(BaseModel):
@@ -37,7 +37,7 @@ class Manifest(BaseModel):
 
 
 def adapter_files(folder: Path) -> list[Path]:
-    files = [folder / name for name in _ADAPTER_FILES]
+    files = [folder / name for name in ADAPTER_FILES]
     if missing := [file.name for file in files if not file.is_file()]:
         raise InputError(f"{folder} is not a LoRA adapter: it has no {missing[0]}")
     return files
@@ -114,7 +114,7 @@ def _adapters(config: Config) -> dict[str, Path]:
 
 
 def _content(folder: Path) -> str | None:
-    files = [folder / name for name in _ADAPTER_FILES]
+    files = [folder / name for name in ADAPTER_FILES]
     return fingerprint(files) if all(file.is_file() for file in files) else None
 
 

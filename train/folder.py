@@ -16,13 +16,13 @@ from rowcall.configs.training import TrainConfig
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, read_manifest, step_checkpoints
 from rowcall.models.durable import remove_folder, write_text
 from rowcall.rollout.agents.roles import roles_of
-from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.train.divergence import Metrics, recent
 from rowcall.train.integrity import INPUTS, damaged_file, inputs_of, require_same_inputs
 from rowcall.train.manifest import manifest_of
+from rowcall.train.mix import training_sources
 from rowcall.train.validation import START, Result, forget_validation, validation_journal
 
 _ENDED_UNDER = ".budgets.json"
@@ -34,7 +34,7 @@ _FREE_ON_RESUME = frozenset({
 
 
 class StageFolder:
-    def __init__(self, name: Literal["sft", "grpo"], config: Config, dataset: Dataset) -> None:
+    def __init__(self, name: Literal["sft", "grpo"], config: Config) -> None:
         if config.model.api != "tokens":
             raise InputError("model.api: a chat endpoint cannot be trained. It can be the teacher or the partner.")
         if config.wandb and find_spec("wandb") is None:
@@ -43,7 +43,7 @@ class StageFolder:
         self.config = config = (_from_sft(as_begun(config)) if name == "grpo" else config).with_frozen_partner()
         self.adapter = self.path / "adapter"
         self.settings: TrainConfig = getattr(config, name)
-        tasks = [task for own in (dataset, *(Dataset(part.data) for part in config.mix)) for task in own.split("train")]
+        tasks = [task for source in training_sources(config) for task in source.dataset.split("train")]
         self._played = sorted({role for task in tasks for role in roles_of(config.agents, bool(task.answers))})
         if not any(role.among(config.roles) for role in self._played):
             raise InputError(f"roles={config.roles} has nothing to train: these tasks are played by one agent")
@@ -58,9 +58,8 @@ class StageFolder:
             require_same_inputs(checkpoint, self._inputs)
         elif self.adapter.exists():
             raise InputError(f"{self.path} is finished, and has no checkpoint left to resume from")
-        elif (
-            self.path / run_folder.EPISODES
-        ).exists():  # chosen under the earlier settings, and about to be used again
+        elif (self.path / run_folder.EPISODES).exists():
+            # They were chosen under the earlier settings, and are about to be used again.
             self._require_same(load_config(self.path / run_folder.CONFIG))
         for file in damaged:
             print(f"{file} is missing or damaged, so training goes on from {checkpoint}", file=sys.stderr)

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
-from rowcall.models.checkpoint import adapter_files, fingerprint
+from rowcall.models.checkpoint import ADAPTER_FILES, adapter_files, fingerprint
 from rowcall.rollout.store.files import CORPUS, TASKS
 from rowcall.rollout.store.jsonl import read_json
 
@@ -17,7 +17,7 @@ INPUTS, TRAINER_STATE = "inputs.json", "trainer_state.json"
 
 def damaged_file(checkpoint: Path) -> Path | None:
     """The first that is missing or cut short. Without the optimizer's, the trainer would silently start it afresh."""
-    names = ["adapter_config.json", "adapter_model.safetensors", TRAINER_STATE]
+    names = [*ADAPTER_FILES, TRAINER_STATE]
     if not any(checkpoint.glob("global_step*")):  # where DeepSpeed keeps both
         names += ["scheduler.pt", next((path.name for path in checkpoint.glob("optimizer*")), "optimizer.pt")]
     missing = (checkpoint / name for name in names if not (checkpoint / name).exists())

@@ -13,7 +13,6 @@ from rowcall.configs.load import dump_config
 from rowcall.configs.model import LAUNCH_KEY
 from rowcall.configs.schema import Config
 from rowcall.models.durable import write_text
-from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.evaluation.evaluate import Report
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_json
@@ -83,11 +82,11 @@ def _commands(
 
 def _left_to_do(config: Config) -> list[Phase]:
     """The phases from the first unfinished one on. Finished ones must have had the same settings."""
-    dataset, phases, out = Dataset(config.data), plan(config), config.out
+    phases, out = plan(config), config.out
 
     def finished(phase: Phase) -> bool:
         if phase.name in ("sft", "grpo"):
-            return StageFolder(phase.name, config, dataset).finished()
+            return StageFolder(phase.name, config).finished()
         results = {"teach": out / "sft" / run_folder.EPISODES, "eval": out / "eval" / run_folder.REPORT}
         return results.get(phase.name, out / "export").exists()
 

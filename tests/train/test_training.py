@@ -169,13 +169,13 @@ def test_grpo_starts_from_sft_trains_one_role_and_resumes_where_it_stopped(confi
     assert players == {(True, "adapter"), (False, "policy")}
 
 
-def test_a_run_of_ties_changes_nothing_and_stops_on_time(configure, random_qwen, towns):
+def test_a_run_of_ties_changes_nothing_and_stops_on_time(configure, random_qwen):
     overrides = [f"model.name={random_qwen}", "model.url=null", "model.max_tokens=4", "grpo.token_price=0"]
     config = configure(*overrides, "grpo.steps=100000", "grpo.minutes=0.001")
     adapter = run_grpo(config)
 
     def finished(*changes):
-        return StageFolder("grpo", configure(*overrides, "grpo.steps=100000", *changes), towns).finished()
+        return StageFolder("grpo", configure(*overrides, "grpo.steps=100000", *changes)).finished()
 
     assert finished("grpo.minutes=0.001") and not finished("grpo.minutes=5")
     with pytest.raises(InputError, match=r"made with agents\.hits=1"):

@@ -19,7 +19,7 @@ from rowcall.rollout.episode import Agent, Episode, Move, Role
 from rowcall.rollout.fork import State
 from rowcall.rollout.play import continue_episode, play
 from rowcall.rollout.policies.reuse import GroupTurns, Reusing
-from rowcall.train.counterfactual import Counterfactuals, has_own_writes
+from rowcall.train.counterfactual import Counterfactual, Counterfactuals, has_own_writes
 from rowcall.train.gain.forks import Forks, forks_of
 from rowcall.train.returns import Credit
 from rowcall.train.rl.advantage import advantages
@@ -99,11 +99,12 @@ async def play_group(
     """Those whom the agent sends, or causes to be sent, are not trained. They take their `turns` from the episode or
     from another member, where those had the same state."""
     root, agent = dispatch.root, dispatch.agent
+    rest = None if agent.role.leads else Counterfactuals(root.episode).without(agent)
 
     async def member(number: int) -> tuple[Agent, float, int] | None:
         shared = Reusing(policies.subagent, turns, but=agent.role) if grpo.reuse else policies.subagent
         try:
-            episode, own, before = await _play_again(dispatch, replace(policies, subagent=shared), seed, number)
+            episode, own, before = await _play_again(root, rest, replace(policies, subagent=shared), seed, number)
             if episode.outage:
                 return None
             return episode.agents[own], (await root.fork(episode).whole()).total, episode.sampled_tokens - before
@@ -114,12 +115,13 @@ async def play_group(
     return DispatchGroup(dispatch, [(own, value) for own, value, _ in members], sum(tokens for *_, tokens in members))
 
 
-async def _play_again(dispatch: Dispatch, policies: Policies, seed: int, number: int) -> tuple[Episode, int, int]:
-    """The episode, the agent's number in it, and the sampled tokens that it started with."""
-    root, own_seed = dispatch.root, hash((seed, number))
-    if dispatch.agent.role.leads:
+async def _play_again(
+    root: Credit, rest: Counterfactual | None, policies: Policies, seed: int, number: int
+) -> tuple[Episode, int, int]:
+    """The episode, the agent's number in it, and the sampled tokens that it started with. A lead has no `rest`."""
+    own_seed = hash((seed, number))
+    if rest is None:
         return await play(root.task, number, policies, root.environment, own_seed), 0, 0
-    rest = Counterfactuals(root.episode).without(dispatch.agent)
     episode, own = await rest.played_out(policies, root.environment.retrieval, seed)
     before, episode.agents[own].stop = episode.sampled_tokens, None
     return await continue_episode(episode, own, root.task, policies, root.environment, own_seed), own, before

@@ -55,8 +55,9 @@ class Orchestrator:
             pools = []
             for source in sources:
                 environment = await stack.enter_async_context(open_environment(source.dataset, config))
-                self._tasks += [(task, environment) for task in source.dataset.split("train")]
-                pools.append((len(source.dataset.split("train")), source.weight))
+                tasks = source.dataset.split("train")
+                self._tasks += [(task, environment) for task in tasks]
+                pools.append((len(tasks), source.weight))
             ties = config.out / "grpo" / ".ties.jsonl" if config.grpo.skip_ties else None
             self._schedule = Schedule(pools, config.seed, ties, self._first_step)
             self._own, self._partner = await connect_for_training(config, stack)

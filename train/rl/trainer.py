@@ -23,7 +23,6 @@ from rowcall.configs.code import is_code, load_code
 from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.policies.connect import serve_models
 from rowcall.train.divergence import GAP
 from rowcall.train.folder import StageFolder
@@ -150,7 +149,7 @@ def _copy_start(model: Any) -> None:
 
 def run_grpo(config: Config, resume: bool = False, engines: Engines | None = None) -> Path:
     """`engines` may have been started already. They are stopped here."""
-    folder = StageFolder("grpo", config, Dataset(config.data))
+    folder = StageFolder("grpo", config)
     config, validates = folder.config, bool(validation_sets(folder.config))
     for code in filter(is_code, (config.grpo.loss, config.grpo.advantage, *(own.function for own in config.rewards))):
         load_code(code)  # a mistake shows now, and not once the models have loaded

@@ -11,7 +11,6 @@ from rowcall.configs.evaluation import RolloutConfig
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
 from rowcall.rollout.collect import best_episodes, collect, reinstructed
-from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
@@ -25,7 +24,7 @@ MOST_LEFT_OUT = 0.1
 
 def prepare_sft(config: Config, resume: bool) -> Path:
     """Choose the episodes now, so that the teacher's GPUs are free by the time training starts."""
-    folder = StageFolder("sft", config, Dataset(config.data))
+    folder = StageFolder("sft", config)
     with run_folder.locked(folder.path):
         folder.open(resume)
         return choose_episodes(config)

@@ -11,7 +11,6 @@ from trl import SFTConfig, SFTTrainer
 from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
 from rowcall.models.pretrained import load_tokenizer
-from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.store.jsonl import read_json
 from rowcall.train.folder import StageFolder
 from rowcall.train.integrity import TRAINER_STATE
@@ -59,7 +58,7 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
 
 
 def run_sft(config: Config, resume: bool = False) -> Path:
-    with open_stage(StageFolder("sft", config, Dataset(config.data)), resume) as stage:
+    with open_stage(StageFolder("sft", config), resume) as stage:
         steps = read_steps(source := stage.ranks.from_main(lambda: choose_episodes(config)), config)
         planned = stage.checkpoint and read_json(stage.checkpoint / TRAINER_STATE, dict[str, Any])["max_steps"]
         if planned and planned != len(steps):
