@@ -69,7 +69,9 @@ class SftConfig(TrainConfig):
 
 class GrpoConfig(TrainConfig):
     learning_rate: PositiveFloat = 1e-5
-    """Constant rate."""
+    """Constant, until `decay_steps` are left."""
+    decay_steps: NonNegativeInt = 0
+    """Over this many last steps the rate falls linearly to zero, which settles a run whose steps are noisy."""
     sharding: Literal["none", "fsdp2"] = "none"
     """How several ranks split the model. With `none` each has a whole copy."""
     save_steps: PositiveInt = 10

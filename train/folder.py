@@ -29,7 +29,7 @@ _ENDED_UNDER = ".budgets.json"
 # Settings that change where or how fast a stage runs, or for how long, but not what it has learned so far.
 _FREE_ON_RESUME = frozenset({
     "eval", "rollout", "gain", "pack_tokens", "gradient_checkpointing", "save_steps", "keep_checkpoints",
-    "steps", "minutes", "sampled_tokens", "context", "collapse", "max_logprob_gap",
+    "steps", "decay_steps", "minutes", "sampled_tokens", "context", "collapse", "max_logprob_gap",
 })  # fmt: skip
 
 

@@ -59,6 +59,8 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         args = AsyncGRPOConfig(
             **arguments,
             max_steps=grpo.steps,
+            lr_scheduler_type="warmup_stable_decay",
+            lr_scheduler_kwargs={"num_decay_steps": min(grpo.decay_steps, grpo.steps), "decay_type": "linear"},
             temperature=grpo.temperature,
             score_centering=False,
             router_aux_loss_coef=0.0,
