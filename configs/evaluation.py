@@ -37,6 +37,12 @@ class GainConfig(Section):
 
 
 class EvalConfig(Section):
+    data: AbsolutePath | None = None
+    """Another data set to compare a run's stages on, such as a benchmark."""
+    search: SearchConfig | None = None
+    """Another search service for that comparison."""
+    context: PositiveInt | None = None
+    """Another context for it. `launch` stretches Qwen3 past its 40,960 tokens with YaRN."""
     split: Split = "test"
     """The tasks to evaluate on."""
     tasks: PositiveInt | None = None

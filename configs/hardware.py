@@ -14,6 +14,10 @@ class HardwareConfig(Section):
     """GPUs in each node, for `plan` and `launch`. With 0, models are served by the embedded engine and not by vLLM."""
     gpu_gb: PositiveFloat = 80
     """The memory of each."""
+    gpu_tflops: PositiveFloat = 312
+    """Its peak in dense bfloat16, for `plan`'s hours. An A100 has 312, and an H100 SXM 989."""
+    gpu_gb_per_second: PositiveFloat = 2039
+    """Its memory bandwidth. An A100 SXM has 2,039 with 80 GB and 1,555 with 40, and an H100 SXM 3,350."""
     nodes: PositiveInt = 1
     """More than one needs Slurm."""
     colocate: bool = False

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -34,7 +35,7 @@ def _replicas(urls: object) -> object:
     return ",".join(server_root(str(url).strip()) for url in listed) if isinstance(listed, list) and listed else urls
 
 
-def _without_secrets(flags: tuple[str, ...]) -> tuple[str, ...]:
+def without_secrets(flags: Iterable[str]) -> tuple[str, ...]:
     """A config is saved with its run and logged. A secret is dropped and not refused, so that any saved one opens."""
     kept, secret = [], False
     for flag in flags:
@@ -47,16 +48,31 @@ def _without_secrets(flags: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(kept)
 
 
+class Sampling(Section):
+    temperature: NonNegativeFloat = 0.7
+    """0 is greedy."""
+    top_p: float = Field(default=0.8, gt=0, le=1)
+    """1 keeps every token."""
+    top_k: NonNegativeInt = 20
+    """0 keeps every token."""
+
+
+THINKING = Sampling(temperature=0.6, top_p=0.95)
+"""Qwen's advice for a model that thinks. The defaults are its advice for one that does not."""
+
+
 class ServeConfig(Section):
     """How `launch` serves a model that has no url."""
 
     gpus: PositiveInt = 1
     """GPUs that one replica is split over."""
     replicas: PositiveInt = 1
-    """Copies of the server. All the calls of an episode go to one of them."""
+    """Copies of the server. All the calls of an episode go to one. Outside GRPO, `launch` adds more on idle GPUs."""
     memory: float = Field(default=0.9, gt=0, le=0.95)
     """The share of each GPU's memory that vLLM takes."""
-    flags: Annotated[tuple[str, ...], Listed, AfterValidator(_without_secrets)] = ()
+    flags: Annotated[
+        tuple[str, ...], Listed, BeforeValidator(lambda flags: flags or ()), AfterValidator(without_secrets)
+    ] = ()
     """More arguments for `vllm serve`. Keys and tokens come from the environment, and never from here."""
 
 
@@ -88,11 +104,18 @@ class ModelConfig(Section):
         return self
 
 
+class TeacherConfig(ModelConfig):
+    sampling: Sampling | None = None
+    """By default, the run's. If that is left as it is, a teacher that thinks takes temperature 0.6 and top-p 0.95."""
+
+
 class JudgeConfig(Section):
     name: str
-    """The endpoint's name for the model."""
-    url: Url
-    """The base URL of any OpenAI-compatible chat endpoint."""
+    """The endpoint's name for the model. With `api: tokens`, a Hub name or a folder."""
+    url: Url | None = None
+    """The base URL of its server."""
+    api: Literal["tokens", "chat"] = "chat"
+    """`chat` is any OpenAI-compatible endpoint. With `tokens`, Rowcall can serve it, and allows it only valid replies."""
     api_key_env: Variable | None = None
     """The environment variable that holds its key."""
     temperature: NonNegativeFloat = 0.0
@@ -103,12 +126,12 @@ class JudgeConfig(Section):
     """Cells in one request."""
     concurrency: PositiveInt = 16
     """Requests in flight."""
+    context: PositiveInt = 32768
+    """Tokens in one request, where `launch` serves it."""
+    serve: ServeConfig = ServeConfig()
 
-
-class Sampling(Section):
-    temperature: NonNegativeFloat = 0.7
-    """0 is greedy."""
-    top_p: float = Field(default=0.8, gt=0, le=1)
-    """1 keeps every token."""
-    top_k: NonNegativeInt = 20
-    """0 keeps every token."""
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.api == "chat" and self.url is None:
+            raise ValueError("url is required. Or set api=tokens, and Rowcall serves the model itself")
+        return self

@@ -1,6 +1,7 @@
 """A pipeline: several runs in one file, where a later run can use an earlier one's adapter."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,21 @@ def load_runs(source: str, overrides: Sequence[str] = (), defaults: dict[str, An
 def final_adapter(config: Config) -> Path | None:
     trained = [stage for stage in ("grpo", "sft") if stage in config.stages]
     return config.out / trained[0] / "adapter" if trained else config.model.adapter
+
+
+def taught_before(config: Config, runs: Sequence[Config]) -> Config | None:
+    """An earlier run whose teacher plays the very episodes that this one's would."""
+    earlier = takewhile(lambda run: run is not config, runs)
+    return next((run for run in earlier if _lessons(run) == _lessons(config)), None) if _lessons(config) else None
+
+
+def _lessons(config: Config) -> object:
+    """All that decides which episodes a teacher gives SFT, if one does."""
+    if "sft" not in config.stages or not config.teacher or config.sft.episodes or config.sft.conversations:
+        return None
+    whole = dict.fromkeys(("data", "mix", "teacher", "judge", "seed", "agents", "search", "skills", "sampling"), True)
+    settings: dict[str, Any] = whole | {"sft": {"tasks", "teacher_trials", "min_item_f1"}}
+    return config.as_taught().model_dump(include=settings, exclude={"teacher": {"serve"}, "judge": {"serve"}})
 
 
 def _linked(settings: dict[str, Any], earlier: dict[str, Config], runs: dict[str, Any]) -> dict[str, Any]:

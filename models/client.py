@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class EngineClient:
     @classmethod
     def for_model(cls, model: ModelConfig | JudgeConfig, retry_seconds: float | None = None) -> Self:
         assert model.url is not None, "Engines.serve gives every model a URL"
-        hosted = isinstance(model, JudgeConfig) or model.api == "chat"
+        hosted = model.api == "chat"
         return cls(model.url, read_key(model.api_key_env, model.name), retry_seconds or RETRY_SECONDS, hosted)
 
     async def __aenter__(self) -> Self:
@@ -105,6 +105,15 @@ class EngineClient:
                 f"{self.url} sent no token ids with log-probs. For a server other than vLLM, set api: chat."
             )
         return Completion(ids, logprobs, cut_off=choice["finish_reason"] == "length")
+
+    async def choose(self, model: str, prompt: Sequence[int], allowed: Collection[int]) -> int:
+        """The likeliest next token among those allowed."""
+        body = {"model": model, "prompt": prompt, "max_tokens": 1, "temperature": 0, "return_token_ids": True}
+        reply = await self._generate("/completions", body | {"allowed_token_ids": sorted(allowed)}, json.loads)
+        [token] = reply["choices"][0].get("token_ids") or [None]
+        if token not in allowed:
+            raise RefusedError(f"{self.url} ignores allowed_token_ids. For a server other than vLLM, set api: chat.")
+        return int(token)
 
     async def chat(self, body: providers.Body) -> providers.Body:
         """An optional parameter is left out from then on, if the endpoint refuses a request and takes it without."""

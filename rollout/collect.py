@@ -34,7 +34,7 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
         write_jsonl(folder / run_folder.EPISODES, episodes)
         return episodes
     if plan.player == "teacher":
-        config = config.model_copy(update={"model": config.teacher, "roles": "both", "partner": None})
+        config = config.as_taught()
     with Engines() as engines:
         return play_journaled(config, trials, dataset, folder, engines, plan.player)
 

@@ -36,6 +36,15 @@ class Step:
     """What the loss is divided by, if not the tokens."""
 
 
+def largest_pass(context: int, pack_tokens: int) -> list[Sample]:
+    """Conversations of the longest length that fill a pass, share nothing, and add no gradient."""
+    whole, rest = divmod(max(context, pack_tokens), context)
+    return [
+        Sample(np.full(size, token), np.arange(size) == 1, np.zeros(size, np.float32), advantage=0.0, weight=0.0)
+        for token, size in enumerate([context] * whole + [rest] * (rest > 1))
+    ]
+
+
 def trained_agents(episode: Episode, roles: Roles) -> list[Agent]:
     return [agent for agent in episode.agents if agent.turns and agent.role.among(roles)]
 

@@ -1,6 +1,7 @@
 """What SFT and GRPO share around the loss: the adapter, logging, checkpoints, and stopping safely."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -78,10 +79,12 @@ class Stage(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         state.save_steps = args.save_steps  # a resumed trainer would keep the checkpoint's
+        self._logged_at = time.monotonic()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if "loss" in logs:
-            self.ranks.from_main(lambda: self._record({"step": state.global_step, **logs}))
+            seconds, self._logged_at = time.monotonic() - self._logged_at, time.monotonic()
+            self.ranks.from_main(lambda: self._record({"step": state.global_step, **logs, "perf/step_s": seconds}))
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.ranks.wait()

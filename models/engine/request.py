@@ -22,6 +22,8 @@ class Request:
     rng: Random
     alternatives: int = 0
     """How many of the likeliest tokens to report at each place."""
+    allowed: list[int] | None = None
+    """The only tokens that it may sample."""
     top_logprobs: list[dict[int, float]] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     cached_tokens: int = 0
@@ -32,7 +34,8 @@ class Request:
     _text: str = ""
 
     def is_twin_of(self, other: "Request") -> bool:
-        return self.ids == other.ids and (self.adapter, self.sampling) == (other.adapter, other.sampling)
+        same = (self.adapter, self.sampling, self.allowed) == (other.adapter, other.sampling, other.allowed)
+        return same and self.ids == other.ids
 
     def text(self) -> str:
         self._text += as_text(self.ids[len(self._text) :])

@@ -80,6 +80,10 @@ class Scheduler:
     def _sample(self, logits: Tensor, guesses: Sequence[Sequence[int]]) -> None:
         by_sampling = defaultdict(list)
         for request, own, rows in zip(self._running, guesses, logits.split([len(g) + 1 for g in guesses]), strict=True):
+            if allowed := request.allowed:
+                rows = torch.full_like(rows, -torch.inf).index_copy(
+                    1, rows.new_tensor(allowed, dtype=torch.long), rows[:, allowed]
+                )
             by_sampling[request.sampling].append((request, own, rows))
         for sampling, entries in by_sampling.items():
             draws = [

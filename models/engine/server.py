@@ -26,6 +26,7 @@ class _Completion(BaseModel):
     seed: int | None = None
     logprobs: int = Field(default=0, ge=0, le=20)
     stop_token_ids: list[int] = []
+    allowed_token_ids: list[int] | None = None
 
 
 class _AdapterRequest(BaseModel):
@@ -69,11 +70,12 @@ class Server:
         if len(body.prompt) >= self._max_length:
             raise ValueError(f"The context length is {self._max_length} tokens, and the prompt has {len(body.prompt)}.")
         max_length = min(len(body.prompt) + body.max_tokens, self._max_length)
-        if min(body.prompt) < 0 or max(body.prompt) >= self._vocabulary:
-            raise ValueError("The prompt holds a token id that is out of vocabulary.")
+        if min(ids := body.prompt + (body.allowed_token_ids or [])) < 0 or max(ids) >= self._vocabulary:
+            raise ValueError("The request holds a token id that is out of vocabulary.")
         sampling = Sampling(temperature=body.temperature, top_p=body.top_p, top_k=max(body.top_k, 0))
         adapter, stop_ids = self._adapters[body.model], frozenset(body.stop_token_ids)
         request = Request(list(body.prompt), adapter, sampling, max_length, stop_ids, Random(body.seed), body.logprobs)
+        request.allowed = body.allowed_token_ids
         self.scheduler.inbox.put(request)
         await asyncio.wrap_future(request.done)
         self._sampled_tokens += len(request.logprobs)

@@ -1,5 +1,6 @@
 """The tools that read pages, and what they have shown an agent."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -56,7 +57,10 @@ class RetrievalTools:
 
     async def _search(self, query: str) -> Result:
         pages, limit = self.pages, self.limits.hits
-        hits = await pages.search(query, limit) if isinstance(pages, Web) else pages.search(query, limit)
+        if isinstance(pages, Web):
+            hits = await pages.search(query, limit)
+        else:  # in millions of pages, a search would hold up every other agent
+            hits = await asyncio.to_thread(pages.search, query, limit) if pages.is_large else pages.search(query, limit)
         text = BETWEEN_HITS.join(_show(page, snippet(page, query, self.limits.snippet_chars)) for page, _ in hits)
         addresses, scores = tuple(page.address for page, _ in hits), tuple(round(score, 3) for _, score in hits)
         return Result(text or "No results.", addresses, scores=scores)

@@ -11,9 +11,12 @@ from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 
+from tqdm import tqdm
+
 from rowcall.configs.errors import InputError
 from rowcall.configs.section import Split
 from rowcall.models.checkpoint import fingerprint
+from rowcall.models.durable import write_text
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.search.corpus import Corpus, Page, build_index
 from rowcall.rollout.search.documents import read_documents
@@ -21,6 +24,7 @@ from rowcall.rollout.store.files import CORPUS, TASKS, cache_folder
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 
 _INDEX_VERSION = 2
+LARGE_BYTES = 2**28
 
 
 class Dataset:
@@ -38,7 +42,7 @@ class Dataset:
             raise InputError(f"{folder} already holds a data set. Choose another folder.")
         _require_distinct(tasks, "the source")
         if first := next(pages := iter(pages), None):
-            write_jsonl(folder / CORPUS, chain([first], pages))
+            write_jsonl(folder / CORPUS, _with_progress(chain([first], pages), "writing"))
         write_jsonl(folder / TASKS, tasks)
         if first:
             index_corpus(folder)
@@ -83,20 +87,34 @@ def index_corpus(folder: Path) -> Path:
     """The index is named for the corpus's content, so an edited corpus is never searched through an old one."""
     if not (folder / CORPUS).is_file():
         raise InputError(f"{folder} has no pages to search. Put a {CORPUS} there.")
-    index = folder / "index" / f"v{_INDEX_VERSION}-{fingerprint([folder / CORPUS])}"
+    index = folder / "index" / f"v{_INDEX_VERSION}-{_content_of(folder / CORPUS)}"
     if not index.is_dir() and not os.access(index.parent if index.parent.is_dir() else folder, os.W_OK):
         index = cache_folder() / "index" / index.name  # a data set may be someone else's, or mounted read-only
     if not index.is_dir():
         index.parent.mkdir(exist_ok=True)
         partial = Path(mkdtemp(dir=index.parent))
         try:
-            build_index(read_jsonl(folder / CORPUS, Page), partial)
+            build_index(_with_progress(read_jsonl(folder / CORPUS, Page), "indexing"), partial)
             if not index.is_dir():  # another job may have finished first
                 shutil.copymode(index.parent, partial)
                 partial.rename(index)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     return index
+
+
+def _content_of(corpus: Path) -> str:
+    """Hashing Wikipedia takes a minute, so a large file's fingerprint is kept until the file is touched."""
+    if (stat := corpus.stat()).st_size < LARGE_BYTES:
+        return fingerprint([corpus])
+    kept = cache_folder() / f"corpus-{stat.st_ino}-{stat.st_size}-{stat.st_ctime_ns}"
+    if not kept.exists():
+        write_text(kept, fingerprint([corpus]))
+    return kept.read_text(encoding="utf-8")
+
+
+def _with_progress(pages: Iterable[Page], doing: str) -> Iterable[Page]:
+    return tqdm(pages, desc=doing, unit="page", unit_scale=True, delay=10)
 
 
 def _require_distinct(tasks: Sequence[Task], place: str) -> None:

@@ -46,7 +46,7 @@ def resolve_candidates(names: Sequence[str], source: Source | None, overrides: O
 
 def stages_of(source: Source, overrides: Overrides = ()) -> dict[str, Config]:
     """The model before and after each finished stage of a run."""
-    config = load_config(source, overrides)
+    config = load_config(source, overrides).as_evaluated()
     adapters = {stage: found for stage in ("sft", "grpo") if (found := find_checkpoint(config.out / stage))}
     if not adapters:
         raise InputError(f"{config.out} has no finished stage to evaluate. Name a model.")
@@ -59,7 +59,7 @@ def stages_of(source: Source, overrides: Overrides = ()) -> dict[str, Config]:
 
     def prompted_as(checkpoint: Path) -> Config:
         agents = trained_agents(read_manifest(checkpoint, checked=())).model_dump(mode="json")
-        own = build_config(_with_prompts_of(agents, settings_of(source)), overrides, name_of(source))
+        own = build_config(_with_prompts_of(agents, settings_of(source)), overrides, name_of(source)).as_evaluated()
         return own.model_copy(update={"partner": partner})
 
     trained = {stage: prompted_as(adapter).with_adapter(adapter) for stage, adapter in adapters.items()}

@@ -30,6 +30,8 @@ def checkpoint_settings(checkpoint: Path) -> Settings:
     model, partner, unserved = settings["model"], settings["partner"], {"url": None, "api_key_env": None}
     if partner and (partner["url"] == model["url"] or partner["api_key_env"] == LAUNCH_KEY):
         partner |= unserved
+    if settings["judge"] and settings["judge"]["api_key_env"] == LAUNCH_KEY:
+        settings["judge"] |= unserved
     model |= {"adapter": str(checkpoint), **unserved}
     return settings
 

@@ -1,4 +1,4 @@
-"""A model that decides what rules cannot, on any OpenAI-compatible endpoint.
+"""A model that decides what rules cannot, on any OpenAI-compatible endpoint or on an engine.
 
 Texts come from the policy, which would gain by talking the judge round. So each is also asked about beside a decoy
 that nothing can match. If the judge accepts a decoy, the batch is halved until the text that swayed it stands alone,
@@ -12,6 +12,7 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,9 @@ from rapidfuzz import fuzz, process, utils
 
 from rowcall.configs.errors import OutageError, RefusedError
 from rowcall.configs.model import JudgeConfig
-from rowcall.models.chat import ControlEscaper
-from rowcall.models.client import EngineClient
+from rowcall.models.chat import ControlEscaper, load_chat_format
+from rowcall.models.client import EngineClient, on_one_replica
+from rowcall.models.engine.process import embedded_engine
 from rowcall.models.providers import text_of
 from rowcall.rewards.scorer.markdown import without_thinking
 from rowcall.rewards.scorer.verdicts import Question, Subject
@@ -77,17 +79,39 @@ class Judge:
             {"role": "system", "content": _PROMPT.format(task=_TASKS[like.subject])},
             {"role": "user", "content": _escape(json.dumps(_request(like.guideline, items), ensure_ascii=False))},
         ]
+        choices = {label: len(references) for label, (_, references) in items.items()}
+        if self._config.api == "tokens":
+            async with self._places:
+                return await self._constrained(messages[0]["content"], messages[1]["content"], choices)
         for _ in range(ATTEMPTS):
             body = {"model": self._config.name, "messages": messages, "temperature": self._config.temperature}
             async with self._places:
                 reply = await self._client.chat(body)
             said = text_of(reply["choices"][0]["message"].get("content"))
             try:
-                return _read_verdicts(said, {label: len(references) for label, (_, references) in items.items()})
+                return _read_verdicts(said, choices)
             except ValueError as error:
                 problem = str(error)
                 messages += [{"role": "assistant", "content": said}, {"role": "user", "content": f"Invalid: {problem}"}]
         raise OutageError(f"the judge {self._config.name} gave no valid verdicts in {ATTEMPTS} attempts: {problem}")
+
+    async def _constrained(self, instructions: str, request: str, choices: dict[str, int]) -> dict[str, int]:
+        """The reply is written for the model, which chooses only its numbers. So it is always valid."""
+        chat, verdicts = load_chat_format(self._config.name, False), dict[str, int]()
+        encode = partial(chat.tokenizer.encode, add_special_tokens=False)
+        ids = chat.opening(instructions, request, ())
+        with on_one_replica():
+            for label, most in choices.items():
+                ids += encode(f'{" " if verdicts else "{"}"{label}":')
+                left, at = {number: encode(f" {number},") for number in range(most + 1)}, 0
+                while len(left) > 1:
+                    if len(allowed := {own[at] for own in left.values()}) > 1:
+                        token = await self._client.choose(self._config.name, ids + [*left.values()][0][:at], allowed)
+                        left = {number: own for number, own in left.items() if own[at] == token}
+                    at += 1
+                [(verdicts[label], written)] = left.items()
+                ids += written
+        return verdicts
 
     def _id(self, question: Question, references: Sequence[str]) -> str:
         """The cache holds no text, so it cannot leak an encrypted benchmark."""
@@ -102,6 +126,11 @@ class Judge:
 @asynccontextmanager
 async def open_judge(config: JudgeConfig) -> AsyncIterator[Judge]:
     """A judge that is down is an error at once, whether or not the first answers would need it."""
+    if config.url is None:
+        with embedded_engine(config.name) as url:
+            async with open_judge(config.model_copy(update={"url": url})) as judge:
+                yield judge
+        return
     async with EngineClient.for_model(config, retry_seconds=2) as probe:
         try:
             await probe.ping()

@@ -27,7 +27,7 @@ def import_data(
     format: Annotated[str, Argument(help=f"One of {_FORMATS}.")],
     source: Annotated[str, Argument(metavar="SRC", help="A folder, a file, or a data set on the Hub.")],
     out: Out,
-    docs: Annotated[Path | None, Option(help="For questions and table: the folder of documents to search.")] = None,
+    docs: Annotated[Path | None, Option(help="The folder of documents to search, or for wideseek its corpus.")] = None,
     key: Annotated[list[str] | None, Option(help="A column that names the rows. By default, the first.")] = None,
     max_rows: Annotated[int | None, Option(min=3, help="The most rows in one task, where tasks are made.")] = None,
     as_json: Json = False,

@@ -34,6 +34,7 @@ def evaluate(
 
     given = [word for word in models or () if "=" not in word or Path(word).exists()]
     overrides = [*(word for word in models or () if word not in given), *([f"data={data}"] if data else ())]
+    overrides += ["eval.data="] if data else []
     report = rowcall.evaluate(config, given, names=name or (), overrides=overrides, out=out, resume=resume)
     show(report, as_json, print_report)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.hardware import HardwareConfig
+from rowcall.configs.model import without_secrets
 from rowcall.configs.schema import Config
 
 
@@ -18,8 +19,17 @@ def batch_script(runs: Sequence[Config], arguments: Sequence[str]) -> str:
         nodes=max(run.hardware.nodes for run in runs),
         gpus=max(run.hardware.gpus for run in runs),
         folder=shlex.quote(str(Path.cwd())),
-        command=shlex.join([sys.executable, "-m", "rowcall", "launch", *arguments, "--resume"]),
+        command=shlex.join([sys.executable, "-m", "rowcall", "launch", *map(_storable, arguments), "--resume"]),
     )
+
+
+def _storable(argument: str) -> str:
+    """A script is kept, by its user and by Slurm, so it holds no more than a config would."""
+    key, _, flags = argument.partition("=")
+    if not key.endswith("serve.flags"):
+        return argument
+    kept = without_secrets(flag.strip() for flag in flags.split(","))
+    return f"{key}={','.join(kept)}"
 
 
 def node_names(hardware: HardwareConfig, dry_run: bool) -> list[str]:

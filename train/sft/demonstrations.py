@@ -1,5 +1,6 @@
 """What SFT learns from: the best episodes of a teacher or of the demonstrator, in steps."""
 
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,13 +11,14 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.evaluation import RolloutConfig
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
+from rowcall.models.durable import replacing
 from rowcall.rollout.collect import best_episodes, collect, reinstructed
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 from rowcall.train.folder import StageFolder
 from rowcall.train.mix import task_counts, training_sources
-from rowcall.train.samples import Sample, Step, sft_samples
+from rowcall.train.samples import Sample, Step, largest_pass, sft_samples
 from rowcall.train.sft.conversations import read_conversations
 
 MOST_LEFT_OUT = 0.1
@@ -28,6 +30,16 @@ def prepare_sft(config: Config, resume: bool) -> Path:
     with run_folder.locked(folder.path):
         folder.open(resume)
         return choose_episodes(config)
+
+
+def take_episodes(config: Config, earlier: Config) -> None:
+    """Those that an earlier run has chosen, which are what this one would play for."""
+    folder = StageFolder("sft", config)
+    with run_folder.locked(folder.path):
+        folder.open(resume=True)
+        with (earlier.out / "sft" / run_folder.EPISODES).open("rb") as chosen:
+            with replacing(folder.path / run_folder.EPISODES) as copy:
+                shutil.copyfileobj(chosen, copy)
 
 
 def choose_episodes(config: Config) -> Path:
@@ -76,6 +88,8 @@ def read_steps(source: Path, config: Config) -> list[Step]:
     steps = plan_steps(demonstrations, config.sft.episodes_per_step, config.sft.epochs, config.seed)
     if not steps:
         raise InputError(f"{source} holds no valid turn for roles={config.roles}")
+    for step in steps if config.sft.stress else ():
+        step.samples += largest_pass(config.model.context, config.sft.pack_tokens)
     return steps
 
 

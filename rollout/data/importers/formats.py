@@ -1,6 +1,7 @@
 """The formats that `rowcall data import` reads."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rowcall.configs.errors import InputError, suggest
@@ -12,7 +13,7 @@ from rowcall.rollout.data.importers.own_tables import import_tables
 from rowcall.rollout.data.importers.questions import import_browsecomp_zh, import_gaia, import_xbench
 from rowcall.rollout.data.importers.sources import locate
 from rowcall.rollout.data.importers.widesearch import import_widesearch
-from rowcall.rollout.data.importers.wideseek import import_wideseek
+from rowcall.rollout.data.importers.wideseek import WEBPAGES, import_wideseek, wiki_pages
 from rowcall.rollout.data.importers.wikitables import import_wikitables
 
 _MADE_INTO_TASKS = {"wikitables": import_wikitables, "factbook": import_factbook}
@@ -44,8 +45,8 @@ def import_data(
         if len(key) > 1:
             raise InputError("table takes one --key, whose names it looks up. The questions format takes several.")
         return import_tables(locate(source, None), documents, key[0] if key else None, max_rows)
-    if documents or key:
-        raise InputError("--docs and --key are for the table and questions formats")
+    if key or (documents and format != "wideseek"):
+        raise InputError("--docs and --key are for the table and questions formats, and --docs for wideseek too")
     if format in _MADE_INTO_TASKS:
         return Imported(*_MADE_INTO_TASKS[format](locate(source, None), max_rows))
     importer, hub_files = _BENCHMARKS[format]
@@ -53,4 +54,4 @@ def import_data(
     if not imported.tasks:
         reasons = ", ".join(f"{count} {reason}" for reason, count in imported.skipped.items() if count)
         raise InputError(f"{source} has no usable task. {f'Left out: {reasons}.' if reasons else 'It is empty.'}")
-    return imported
+    return replace(imported, pages=wiki_pages(locate(str(documents), [WEBPAGES]))) if documents else imported

@@ -1,5 +1,6 @@
 """What an importer makes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,8 @@ from rowcall.rollout.search.corpus import Page
 @dataclass(frozen=True, slots=True)
 class Imported:
     tasks: list[Task]
-    pages: list[Page] = field(default_factory=list)
+    pages: Iterable[Page] = field(default_factory=list)
+    """A corpus that is too large to hold is read as it is written."""
     skipped: dict[str, int] = field(default_factory=dict)
     """How many records were left out, for each reason."""
 

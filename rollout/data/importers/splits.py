@@ -22,11 +22,11 @@ def link_families(entities: Mapping[str, Iterable[str]]) -> dict[str, str]:
     return {name: first for family in linked.subsets() for first in [min(family)] for name in family}
 
 
-def split_by_file(files: Mapping[str, Path], families: Mapping[str, str]) -> dict[str, Split]:
-    """Tasks in the authors' held-out files are the test set. If there are none, a share of the families is."""
+def split_by_file(files: Mapping[str, Path], families: Mapping[str, str], needs_test: bool = True) -> dict[str, Split]:
+    """Tasks in the authors' held-out files are the test set. If there are none, a share of the families may be."""
     held_out = {task for task, path in files.items() if re.search(r"(?<![a-z])(dev|val|test)", path.stem.lower())}
     shares = split_families({task: family for task, family in families.items() if task not in held_out})
-    if held_out:
+    if held_out or not needs_test:
         shares = {family: "train" if split == "test" else split for family, split in shares.items()}
     return {task: "test" if task in held_out else shares[families[task]] for task in files}
 

@@ -1,9 +1,11 @@
-"""WideSeek-R1's data: table tasks, short-answer tasks, or a mix. It is meant for a Wikipedia corpus of its own."""
+"""WideSeek-R1's data: table tasks, short-answer tasks, or a mix. And Wiki-2018, the corpus that it is played on."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
@@ -14,6 +16,15 @@ from rowcall.rollout.data.importers.sources import data_files, read_records
 from rowcall.rollout.data.importers.splits import split_by_file
 from rowcall.rollout.data.importers.widesearch import Evaluation, Unpacked, gold_under
 from rowcall.rollout.data.tasks import Task
+from rowcall.rollout.search.corpus import Page
+from rowcall.rollout.store.jsonl import read_jsonl
+
+WEBPAGES, PASSAGES = "wiki_webpages.jsonl", "wiki_corpus.jsonl"
+
+
+class _WikiPage(BaseModel):
+    url: str = Field(pattern=r"\S")
+    contents: str
 
 
 class _Record(BaseModel):
@@ -40,13 +51,25 @@ def import_wideseek(source: Path) -> Imported:
     if unsound and not tasks:
         raise unsound[0]
     files = {task.id: path for path, task in tasks.values()}
-    splits = split_by_file(files, {id: id for id in files})
+    splits = split_by_file(files, {id: id for id in files}, needs_test=False)  # its authors test on WideSearch
     # An `evaluation` marks a converted WideSearch task, whatever its file is called.
     placed = [
         task if task.rules or task.id.startswith("ws_") else replace(task, split=splits[task.id])
         for _, task in tasks.values()
     ]
     return Imported(placed, skipped={f"with unusable gold, first at {error}": len(unsound) for error in unsound[:1]})
+
+
+def wiki_pages(source: Path) -> Iterator[Page]:
+    """One at a time. The whole pages hold all that the passages do, and a search shows their best sentences."""
+    [path, *_] = data_files(source, WEBPAGES, PASSAGES)
+    return (Page(_title(page.url), page.contents, page.url) for page in read_jsonl(path, _WikiPage))
+
+
+def _title(url: str) -> str:
+    parts = urlsplit(url)
+    [title, *_] = parse_qs(parts.query).get("title") or [unquote(parts.path.split("/", 2)[-1])]
+    return title.replace("_", " ")
 
 
 def _task(place: str, record: _Record) -> Task:
