@@ -31,8 +31,7 @@ def serving_weights(shape: Shape, gpus: int, adapters: int, rank: int) -> float:
 
 
 def kv_per_token(shape: Shape, gpus: int) -> float:
-    """With more GPUs than key heads, each GPU still holds one."""
-    return 2 * 2 * shape.num_hidden_layers * max(1, shape.kv_heads // gpus) * shape.head_size / GB
+    return shape.kv_bytes_per_token(gpus) / GB
 
 
 def saved_bytes_per_token(shape: Shape) -> int:
