@@ -115,7 +115,7 @@ class JudgeConfig(Section):
     url: Url | None = None
     """The base URL of its server."""
     api: Literal["tokens", "chat"] = "chat"
-    """`chat` is any OpenAI-compatible endpoint. With `tokens`, Rowcall can serve it, and allows it only valid replies."""
+    """`chat` is any OpenAI-compatible endpoint. With `tokens`, Rowcall can serve it, and constrains its replies."""
     api_key_env: Variable | None = None
     """The environment variable that holds its key."""
     temperature: NonNegativeFloat = 0.0

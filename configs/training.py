@@ -40,8 +40,8 @@ class TrainConfig(Section):
     """Training processes that `launch` starts, one for each GPU."""
     sharding: Literal["none", "fsdp2", "zero3"] = "none"
     """How several ranks split the model. With `none` each has a whole copy. `zero3` is DeepSpeed's."""
-    stress: bool = False
-    """Add the largest pass that is allowed to every step, with no gradient. `launch --smoke` does."""
+    smoke: bool = False
+    """For `launch --smoke`: each step also gets the largest pass that is allowed, and SFT stops after two."""
 
 
 class SftConfig(TrainConfig):

@@ -2,22 +2,51 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from rowcall.scripts.terminal import print_notes, print_rows
+from rowcall.configs.pipeline import load_runs
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.importers.airports import import_airports
+from rowcall.scripts.terminal import duration, print_notes, print_rows
+from rowcall.train.plan.estimate import estimate
 from rowcall.train.plan.memory import Memory
 from rowcall.train.plan.phases import Phase, Place
-from rowcall.train.plan.tokens import ASSUMED_SEARCHES, ASSUMED_SUBAGENTS
 
 _COLUMNS = ("Phase", "Does", "GPUs", "Weights", "Optim.", "Activ.", "KV", "Total")
+_TIME_COLUMNS = ("Phase", "Work", "Time", "GPU hours", "Bottleneck", "Best split")
+_WORTH_CHANGING = 0.98
+
+
+def plan_job(source: str, overrides: Sequence[str]) -> dict[str, list[Phase]]:
+    """A recipe that leaves its data or its folder to the user can still be planned."""
+    with TemporaryDirectory() as scratch:
+        data = Path(scratch) / "airports"
+        runs = load_runs(source, overrides, defaults={"data": data, "out": "run"})
+        if source == "demo" and runs[0].data == data.resolve():
+            Dataset.write(data, *import_airports())  # as `rowcall demo` does
+        return {config.out.name: phases for config, phases in zip(runs, estimate(runs), strict=True)}
 
 
 def print_plans(plans: Mapping[str, Sequence[Phase]]) -> None:
     for name, phases in plans.items():
         print_rows(f"{name}: estimated GB on each GPU", _COLUMNS, (row for phase in phases for row in _rows(phase)))
         print_notes(dict.fromkeys(note for phase in phases for note in _notes(phase)))
-    print(
-        f"Token counts assume up to {ASSUMED_SUBAGENTS} sub-agents an episode, with {ASSUMED_SEARCHES} searches each."
-    )
+    timed = [(f"{name}: " * (len(plans) > 1) + phase.name, phase) for name in plans for phase in plans[name]]
+    print_rows("Estimated time", _TIME_COLUMNS, (_time(name, phase) for name, phase in timed if phase.hours))
+    print_notes(dict.fromkeys(note for _, phase in timed for note in phase.assumptions))
+    if all(phase.hours for _, phase in timed):
+        hours, gpu_hours = sum(own.hours or 0 for _, own in timed), sum(own.gpu_hours or 0 for _, own in timed)
+        print(f"In all, about {duration(hours)}" + (f", or {gpu_hours:,.0f} GPU hours." if gpu_hours else "."))
+
+
+def _time(name: str, phase: Phase) -> Sequence[str]:
+    hours, best, advice = phase.hours or 0, phase.best_split, ""
+    if best:
+        settings = " ".join(f"{key}={value}" for key, value in best.settings.items())
+        advice = f"{settings}: {duration(best.hours)}" if best.hours < _WORTH_CHANGING * hours else "this one"
+    work = f"{phase.units:,} {'steps' if phase.training else 'episodes'}" if phase.units else ""
+    return name, work, duration(hours), f"{phase.gpu_hours:.1f}" if phase.gpu_hours else "", phase.bottleneck, advice
 
 
 def _rows(phase: Phase) -> Iterator[Sequence[str]]:
@@ -31,17 +60,15 @@ def _rows(phase: Phase) -> Iterator[Sequence[str]]:
 
 def _notes(phase: Phase) -> Iterator[str]:
     for server in phase.servers:
-        if server.memory:
+        if server.conversations:
             yield (
-                f"{server.plays[0]}: {server.parameters / 1e9:.2f}B parameters. The KV cache holds about "
+                f"{phase.name}, {server.plays[0]}: {server.parameters / 1e9:.2f}B parameters. The KV cache holds about "
                 f"{server.conversations:,} usual conversations, or {server.full_contexts} of {server.context:,} tokens."
             )
     if training := phase.training:
         trained = f"{training.trained_parameters / 1e6:.0f}M trained parameters, " if training.memory else ""
-        yield (
-            f"{phase.name}: {trained}about {training.tokens_per_step:,} tokens a step, "
-            f"in passes of up to {training.tokens_per_pass:,}."
-        )
+        step = f"about {training.tokens_per_step:,} tokens a step, " if training.tokens_per_step else ""
+        yield f"{phase.name}: {trained}{step}in passes of up to {training.tokens_per_pass:,}."
 
 
 def _name(places: Sequence[Place]) -> str:

@@ -35,5 +35,9 @@ def interval(estimate: "Estimate | None", sign: str = "", digits: int = 3) -> st
     return "undefined" if estimate is None else f"{estimate:{sign}.{digits}f}"
 
 
+def duration(hours: float) -> str:
+    return f"{hours:.1f} h" if hours >= 1.5 else f"{60 * hours:.0f} min" if hours >= 0.025 else f"{3600 * hours:.0f} s"
+
+
 def plain(text: str) -> Text:
     return Text(one_line(text))

@@ -106,7 +106,7 @@ class Judge:
                 left, at = {number: encode(f" {number},") for number in range(most + 1)}, 0
                 while len(left) > 1:
                     if len(allowed := {own[at] for own in left.values()}) > 1:
-                        token = await self._client.choose(self._config.name, ids + [*left.values()][0][:at], allowed)
+                        token = await self._client.choose(self._config.name, ids + left[min(left)][:at], allowed)
                         left = {number: own for number, own in left.items() if own[at] == token}
                     at += 1
                 [(verdicts[label], written)] = left.items()

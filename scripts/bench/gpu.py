@@ -1,12 +1,17 @@
 """`rowcall bench gpu`: a packed training pass on a random-weight Qwen3 shape, beside what `plan` expects of it."""
 
 from dataclasses import dataclass
+from statistics import median
 
+from rowcall.configs.model import ModelConfig
 from rowcall.scripts.bench.spread import Spread
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
+from rowcall.train.plan.measured import Benched, keep_bench
 from rowcall.train.plan.memory import training_memory
+from rowcall.train.plan.rates import training_flops
 from rowcall.train.plan.shapes import read_shape
+from rowcall.train.plan.workload import Conversations
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,5 +33,10 @@ def bench_gpu(model: str, tokens: int, repeats: int) -> Pass:
 
         shape = read_shape(model)
         device, seconds, peak = time_passes(shape, tokens, repeats)
+    conversation = Conversations(1, 1, 0, 0, read=tokens - tokens // 4, written=tokens // 4)
+    flops = training_flops(shape, conversation, checkpointing=True) / median(seconds)
+    keep_bench(
+        Benched(ModelConfig(name=model).name, device, flops)
+    )  # for `plan`, under the name that a config gives it
     planned = training_memory(shape, SETTINGS, RANK, tokens).total
     return Pass(device, tokens, Spread.of(tokens / own for own in seconds), peak, planned)

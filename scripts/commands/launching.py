@@ -11,14 +11,10 @@ app = Typer()
 
 @app.command()
 def plan(source: Source, overrides: Overrides = None, as_json: Json = False) -> None:
-    """Show which GPU does what and how much memory it needs, or why the job cannot fit."""
-    from rowcall.configs.pipeline import load_runs
-    from rowcall.scripts.plans import print_plans
-    from rowcall.train.plan.phases import plan
+    """Show which GPU does what, its memory, and the hours of each phase, or why the job cannot fit."""
+    from rowcall.scripts.plans import plan_job, print_plans
 
-    # A plan reads no data, so a recipe that leaves these to the user can still be planned.
-    runs = load_runs(source, overrides or (), defaults={"data": "data", "out": "run"})
-    show({config.out.name: plan(config) for config in runs}, as_json, print_plans)
+    show(plan_job(source, overrides or ()), as_json, print_plans)
 
 
 @app.command()
@@ -26,6 +22,7 @@ def launch(
     source: Source,
     overrides: Overrides = None,
     resume: Resume = False,
+    smoke: Annotated[bool, Option("--smoke", help="Try every phase briefly, at its largest, in OUT/.smoke.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the commands, and start nothing.")] = False,
     slurm: Annotated[bool, Option("--slurm", help="Print a script for sbatch, and start nothing.")] = False,
     as_json: Json = False,
@@ -34,16 +31,18 @@ def launch(
     from rowcall.configs.pipeline import load_runs
     from rowcall.scripts.launch import job
     from rowcall.scripts.launch.slurm import batch_script
+    from rowcall.scripts.launch.smoke import smoke_runs
     from rowcall.scripts.report import print_outcomes
 
     runs = load_runs(source, overrides or ())
+    runs = smoke_runs(runs) if smoke else runs
     if dry_run or slurm:
         commands = dict(job.dry_run(runs))
         listing = "\n\n".join("\n".join([f"# {phase}", *lines]) for phase, lines in commands.items())
-        script = batch_script(runs, [source, *(overrides or ())]).rstrip() if slurm else listing
+        script = batch_script(runs, [source, *(overrides or ()), *["--smoke"] * smoke]).rstrip() if slurm else listing
         show({"script": script} if slurm else commands, as_json, lambda _: print(script))
     else:
-        outcomes = job.launch(runs, resume)
+        outcomes = job.launch(runs, resume, smoke)
         show(outcomes[0] if len(runs) == 1 else {"runs": outcomes}, as_json, lambda _: print_outcomes(outcomes))
 
 
@@ -53,7 +52,7 @@ def doctor(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Check the package versions and the GPUs, and a config's data, endpoints and keys."""
+    """Check the package versions and the GPUs, and a config's data, weights, disk space, endpoints and keys."""
     from rowcall.configs.pipeline import load_runs
     from rowcall.scripts.launch.doctor import examine
     from rowcall.scripts.terminal import print_rows

@@ -46,6 +46,8 @@ class Commands:
             for key, urls in served.items()
             for setting in (f"{key}.url={','.join(urls)}", f"{key}.api_key_env={LAUNCH_KEY}")
         ]
+        if phase.concurrency and phase.concurrency < config.concurrency:
+            settings.append(f"concurrency={phase.concurrency}")
         arguments = {
             "teach": ["sft", str(source), *settings, "--resume", "--prepare"],
             "eval": ["eval", "--config", str(source), *settings, "--resume"],

@@ -16,7 +16,7 @@ from rowcall.configs.errors import InputError, StoppedError, ToldToStopError
 from rowcall.models.child import start_child
 from rowcall.scripts.launch.commands import Command
 
-START_SECONDS, SAVE_SECONDS, POLL_SECONDS = 3600, 540, 0.1
+START_SECONDS, SAVE_SECONDS, REPORT_SECONDS, POLL_SECONDS = 3600, 540, 600, 0.1
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -100,11 +100,15 @@ class Supervisor:
                     raise StoppedError(f"{server.command.name} has not started in an hour. See {server.log}")
                 time.sleep(2 * POLL_SECONDS)
 
-    def run(self, commands: Sequence[Command]) -> None:
-        self._workers = [self._start(command) for command in commands]
+    def run(self, commands: Sequence[Command], report: Callable[[], object]) -> None:
+        """`report` is called every few minutes while they work."""
+        self._workers, reported = [self._start(command) for command in commands], time.monotonic()
         while any(worker.code != 0 for worker in self._workers):
             self._check()
             self._workers[0].echo()
+            if time.monotonic() > reported + REPORT_SECONDS:
+                report()
+                reported = time.monotonic()
             time.sleep(POLL_SECONDS)
         self._workers[0].echo()
         self._stop(self._workers)

@@ -1,1 +1,1 @@
-"""Which GPU does what in a job, and whether it fits. Nothing here imports torch."""
+"""Which GPU does what in a job, whether it fits, and how long it takes. Nothing here imports torch."""

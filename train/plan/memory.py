@@ -12,6 +12,8 @@ WORKSPACE_GB = 4.0
 _BYTES_PER_TRAINED_WEIGHT = 16
 # The backward pass adds gradients as it frees what was saved, and the allocator fragments.
 _BACKWARD_HEADROOM = 1.4
+# DeepSpeed runs without autocast, so a float32 adapter takes its inputs and gives its outputs in float32.
+_FLOAT32_LORA = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +32,9 @@ def serving_weights(shape: Shape, gpus: int, adapters: int, rank: int) -> float:
     return 2 * (shape.parameters / gpus + adapters * shape.lora_parameters(rank)) / GB
 
 
-def kv_per_token(shape: Shape, gpus: int) -> float:
-    return shape.kv_bytes_per_token(gpus) / GB
+def cache_gb(shape: Shape, gpus: int, tokens: float) -> float:
+    """What one conversation takes on each GPU of its server."""
+    return (tokens * shape.kv_bytes_per_token(gpus) + shape.state_bytes_per_sequence(gpus)) / GB
 
 
 def saved_bytes_per_token(shape: Shape) -> int:
@@ -44,7 +47,7 @@ def training_memory(shape: Shape, settings: TrainConfig, lora_rank: int, tokens:
     shards = 1 if settings.sharding == "none" else settings.ranks
     # A sharded model has its embeddings, the running layer and the next one gathered.
     gathered = shape.embedding_parameters + 2 * shape.layer_parameters if shards > 1 else 0
-    layer = saved_bytes_per_token(shape)
+    layer = saved_bytes_per_token(shape) * (_FLOAT32_LORA if shards > 1 and settings.sharding == "zero3" else 1)
     kept = 2 * shape.hidden_size if settings.gradient_checkpointing else layer
     return Memory(
         weights=2 * (shape.parameters / shards + gathered) / GB,

@@ -1,21 +1,27 @@
 """A run as phases, each with its servers and ranks placed on GPUs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, Literal, get_args
 
 from rowcall.configs.errors import InputError
 from rowcall.configs.hardware import HardwareConfig
-from rowcall.configs.model import ModelConfig
-from rowcall.configs.schema import Config
+from rowcall.configs.model import JudgeConfig, ModelConfig
+from rowcall.configs.schema import Config, StageName
 from rowcall.configs.training import TrainConfig
 from rowcall.rollout.store.jsonl import read_json
-from rowcall.train.plan.memory import WORKSPACE_GB, Memory, kv_per_token, serving_weights, training_memory
+from rowcall.train.plan.memory import WORKSPACE_GB, Memory, cache_gb, serving_weights, training_memory
 from rowcall.train.plan.shapes import Shape, read_shape
-from rowcall.train.plan.tokens import conversation_tokens, trained_conversations
 
 _VLLM_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _USABLE = 0.95
+_QWEN3_POSITIONS, _QWEN3_ROPE = 40960, {"rope_theta": 1_000_000, "original_max_position_embeddings": 32768}
+PhaseName = Literal["teach", StageName]
+ShapeOf = Callable[[str], Shape]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +44,7 @@ class Server:
     parameters: int = 0
     memory: Memory | None = None
     full_contexts: int = 0
-    conversations: int = 0
+    conversations: int = field(default=0, compare=False)
     """With `full_contexts`, how many fit in all the replicas' KV caches at once."""
 
 
@@ -48,33 +54,68 @@ class Training:
     ranks: tuple[Place, ...]
     sharding: str
     tokens_per_pass: int
-    tokens_per_step: int
+    tokens_per_step: int = 0
     parameters: int = 0
     trained_parameters: int = 0
     memory: Memory | None = None
 
 
 @dataclass(frozen=True, slots=True)
+class Split:
+    settings: dict[str, int]
+    hours: float
+
+
+@dataclass(frozen=True, slots=True)
 class Phase:
-    name: Literal["teach", "sft", "grpo", "eval", "export"]
+    """The fields from `hours` on come from `estimate`, as do a server's conversations and a step's tokens."""
+
+    name: PhaseName
     servers: tuple[Server, ...] = ()
     training: Training | None = None
+    hours: float | None = None
+    fixed_hours: float = 0.0
+    """The part of them that does not grow with its `units`, which are steps or episodes."""
+    units: int = 0
+    gpu_hours: float | None = None
+    bottleneck: str = ""
+    best_split: Split | None = None
+    concurrency: int | None = None
+    """The episodes in flight that its KV caches have room for."""
+    disk_gb: float = 0.0
+    assumptions: tuple[str, ...] = ()
 
 
 def plan(config: Config) -> list[Phase]:
     """Without GPUs there is no memory to plan."""
-    phases = []
-    if "sft" in config.stages:
-        if config.teacher and not (config.sft.episodes or config.sft.conversations):
-            phases.append(Phase("teach", _servers(config, ["teacher"], _Gpus(config.hardware))))
-        phases.append(Phase("sft", training=_training(config, "sft", _Gpus(config.hardware), ())))
-    if "grpo" in config.stages:
-        servers = _servers(config, ["model", "partner"], gpus := _Gpus(config.hardware))
-        left = _Gpus(config.hardware) if config.hardware.colocate else gpus
-        phases.append(Phase("grpo", servers, _training(config, "grpo", left, servers)))
-    if "eval" in config.stages:
-        phases.append(Phase("eval", _servers(config, ["model", "partner"], _Gpus(config.hardware))))
-    return [*phases, Phase("export")] if "export" in config.stages else phases
+    plays = "sft" in config.stages and not (config.sft.episodes or config.sft.conversations)
+    names: list[PhaseName] = ["teach"] if plays and (config.teacher or (config.judge and not config.judge.url)) else []
+    names += [name for name in get_args(StageName) if name in config.stages]
+    shape_of = cache(read_shape)
+    return [place(name, config, shape_of) for name in names]
+
+
+def place(name: PhaseName, config: Config, shape_of: ShapeOf) -> Phase:
+    gpus, servers, training = _Gpus(config.hardware), tuple[Server, ...](), None
+    if name == "teach":
+        servers = _on_all_gpus(config, ["teacher", "judge"], shape_of)
+    elif name == "eval":
+        servers = _on_all_gpus(config.as_evaluated(), ["model", "partner", "judge"], shape_of)
+    elif name != "export":
+        servers = _servers(config, ["model", "partner", "judge"], gpus, shape_of, Counter()) if name == "grpo" else ()
+        training = _training(
+            config, name, _Gpus(config.hardware) if config.hardware.colocate else gpus, servers, shape_of
+        )
+    if config.hardware.gpus:
+        evaluates = name == "eval" and config.eval.context is not None
+        servers = tuple(_within_limit(server, shape_of(server.model), evaluates) for server in servers)
+    return Phase(name, servers, training)
+
+
+def held(server: Server, shape: Shape, tokens: float) -> int:
+    """How many conversations of this length fit in all the replicas' KV caches at once."""
+    assert server.memory is not None
+    return len(server.replicas) * int(server.memory.kv_cache / cache_gb(shape, len(server.replicas[0].gpus), tokens))
 
 
 class _Gpus:
@@ -103,42 +144,69 @@ class _Gpus:
             yield Place(node, tuple(range(first, first + each)))
 
 
-def _servers(config: Config, keys: Sequence[str], gpus: _Gpus) -> tuple[Server, ...]:
-    by_name: dict[str, dict[str, ModelConfig]] = {}
+def _on_all_gpus(config: Config, keys: Sequence[str], shape_of: ShapeOf) -> tuple[Server, ...]:
+    """Where nothing trains, servers take more replicas while there is room. Sub-agents sample most, and come first."""
+    more, busiest = Counter[str](), "partner" if config.roles == "planner" else keys[0]
+    servers = _servers(config, keys, _Gpus(config.hardware), shape_of, more)
+    for server in sorted(servers, key=lambda own: busiest not in own.plays) if config.hardware.gpus else ():
+        with suppress(InputError):
+            while True:
+                servers = _servers(config, keys, _Gpus(config.hardware), shape_of, more + Counter([server.model]))
+                more[server.model] += 1
+    return servers
+
+
+def _servers(
+    config: Config, keys: Sequence[str], gpus: _Gpus, shape_of: ShapeOf, more: Counter[str]
+) -> tuple[Server, ...]:
+    by_name: dict[str, dict[str, ModelConfig | JudgeConfig]] = {}
     for key in keys:
         if (model := getattr(config, key)) and not model.url:
             by_name.setdefault(model.name, {})[key] = model
-    return tuple(_server(config, models, gpus) for models in by_name.values())
+    servers = [_server(config, models, gpus, more[name]) for name, models in by_name.items()]
+    return tuple(_fit_server(own, shape_of(own.model), config) if config.hardware.gpus else own for own in servers)
 
 
-def _server(config: Config, models: dict[str, ModelConfig], gpus: _Gpus) -> Server:
-    key, first = next(iter(models.items()))
+def _server(config: Config, models: dict[str, ModelConfig | JudgeConfig], gpus: _Gpus, more: int) -> Server:
+    (key, first), players = next(iter(models.items())), [own for own in models.values() if isinstance(own, ModelConfig)]
     # The policy's versions in flight and the one being loaded, a frozen partner, and a checkpoint being validated.
-    adapters = config.grpo.max_staleness + 4 if key == "model" else int(first.adapter is not None)
-    rank = max(_lora_rank(config, model) for model in models.values())
-    server = Server(
+    adapters = config.grpo.max_staleness + 4 if key == "model" else sum(own.adapter is not None for own in players)
+    rank = max((_lora_rank(config, model) for model in players), default=1)
+    return Server(
         first.name,
         tuple(models),
-        gpus.take(f"{key}.serve", first.serve.replicas, first.serve.gpus),
+        gpus.take(f"{key}.serve", first.serve.replicas + more, first.serve.gpus),
         max(model.context for model in models.values()),
         adapters,
         next(allowed for allowed in _VLLM_RANKS if allowed >= rank),
         first.serve.memory,
         first.serve.flags,
     )
-    return _fit_server(server, read_shape(first.name), config) if config.hardware.gpus else server
+
+
+def _within_limit(server: Server, shape: Shape, evaluates: bool) -> Server:
+    """YaRN changes the log-probs at every length, so it is only for evaluation, which no trainer has to match."""
+    limit, native = shape.max_position_embeddings, _QWEN3_ROPE["original_max_position_embeddings"]
+    stretches = evaluates and shape.model_type in ("qwen3", "qwen3_moe") and limit == _QWEN3_POSITIONS
+    if server.context > (most := 4 * native if stretches else limit):
+        raise InputError(
+            f"{'eval' if evaluates else server.plays[0]}.context: {server.model} reads at most {most} tokens"
+        )
+    if server.context <= limit:
+        return server
+    rope = _QWEN3_ROPE | {"rope_type": "yarn", "factor": server.context / native}
+    overrides = json.dumps({"rope_parameters": rope, "max_position_embeddings": server.context})
+    return replace(server, flags=("--hf-overrides", overrides, *server.flags))
 
 
 def _fit_server(server: Server, shape: Shape, config: Config) -> Server:
     key, count, card = server.plays[0], len(server.replicas[0].gpus), config.hardware.gpu_gb
     if shape.num_attention_heads % count:
         raise InputError(f"{key}.serve.gpus: {shape.num_attention_heads} heads cannot be split over {count} GPUs")
-    if server.context > shape.max_position_embeddings:
-        raise InputError(f"{key}.context: {server.model} reads at most {shape.max_position_embeddings} tokens")
 
     def needs(gpus: int) -> Memory:
         weights = serving_weights(shape, gpus, server.adapters, server.adapter_rank)
-        return Memory(weights, kv_cache=server.context * kv_per_token(shape, gpus))
+        return Memory(weights, kv_cache=cache_gb(shape, gpus, server.context))
 
     least, offered = needs(count), card * server.share
     if least.total > offered:
@@ -149,25 +217,20 @@ def _fit_server(server: Server, shape: Shape, config: Config) -> Server:
             f"{list(server.replicas[0].gpus)}, which offer {offered:.1f} GB ({card:g} GB x {server.share}). "
             + (f"Set {key}.serve.gpus={enough}." if enough else "Serve a smaller model.")
         )
-    memory = replace(least, kv_cache=offered - least.weights - least.activations)
-    tokens = int(memory.kv_cache / kv_per_token(shape, count))
-    sizes = server.context, conversation_tokens(config.agents, config.model)
-    full, usual = (len(server.replicas) * (tokens // size) for size in sizes)
-    return replace(server, parameters=shape.parameters, memory=memory, full_contexts=full, conversations=usual)
+    server = replace(server, memory=replace(least, kv_cache=offered - least.weights - least.activations))
+    return replace(server, parameters=shape.parameters, full_contexts=held(server, shape, server.context))
 
 
-def _training(config: Config, stage: Literal["sft", "grpo"], gpus: _Gpus, servers: Sequence[Server]) -> Training:
+def _training(
+    config: Config, stage: Literal["sft", "grpo"], gpus: _Gpus, servers: Sequence[Server], shape_of: ShapeOf
+) -> Training:
     settings: TrainConfig = getattr(config, stage)
-    grpo, each = config.grpo, trained_conversations(config.agents, config.roles)
-    in_groups = (grpo.groups_per_step * each + grpo.dispatch_groups) * grpo.group_size
-    conversations = config.sft.episodes_per_step * each if stage == "sft" else in_groups
-    step_tokens = conversations * conversation_tokens(config.agents, config.model)
     ranks, tokens = gpus.take(f"{stage}.ranks", settings.ranks, 1), max(settings.pack_tokens, config.model.context)
     sharding = settings.sharding if settings.ranks > 1 else "none"
-    training = Training(config.model.name, ranks, sharding, tokens, step_tokens)
+    training = Training(config.model.name, ranks, sharding, tokens)
     if not config.hardware.gpus:
         return training
-    shape, rank, card = read_shape(config.model.name), _lora_rank(config, config.model), config.hardware.gpu_gb
+    shape, rank, card = shape_of(config.model.name), _lora_rank(config, config.model), config.hardware.gpu_gb
     taken = [
         server.share
         for server in servers

@@ -104,7 +104,7 @@ class Orchestrator:
         drawn = {position: self._schedule.at(position) for position in range(number * size, (number + 1) * size)}
         tasks = [Scheduled(*self._tasks[task], hash((config.seed, at)), weight) for at, (task, weight) in drawn.items()]
         step, played = await collect_step(tasks, seat, Method.of(config))
-        step.samples += largest_pass(config.model.context, config.grpo.pack_tokens) if config.grpo.stress else []
+        step.samples += largest_pass(config.model.context, config.grpo.pack_tokens) if config.grpo.smoke else []
         step.metrics["staleness"] = fmean(staleness)
         for (task, _), own in zip(drawn.values(), played, strict=True):
             if own.groups:

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -37,9 +38,9 @@ def take_episodes(config: Config, earlier: Config) -> None:
     folder = StageFolder("sft", config)
     with run_folder.locked(folder.path):
         folder.open(resume=True)
-        with (earlier.out / "sft" / run_folder.EPISODES).open("rb") as chosen:
-            with replacing(folder.path / run_folder.EPISODES) as copy:
-                shutil.copyfileobj(chosen, copy)
+        chosen = earlier.out / "sft" / run_folder.EPISODES
+        with chosen.open("rb") as original, replacing(folder.path / run_folder.EPISODES) as copy:
+            shutil.copyfileobj(original, copy)
 
 
 def choose_episodes(config: Config) -> Path:
@@ -88,8 +89,9 @@ def read_steps(source: Path, config: Config) -> list[Step]:
     steps = plan_steps(demonstrations, config.sft.episodes_per_step, config.sft.epochs, config.seed)
     if not steps:
         raise InputError(f"{source} holds no valid turn for roles={config.roles}")
-    for step in steps if config.sft.stress else ():
-        step.samples += largest_pass(config.model.context, config.sft.pack_tokens)
+    if config.sft.smoke:
+        largest = largest_pass(config.model.context, config.sft.pack_tokens)
+        return [replace(step, samples=step.samples + largest) for step in steps[:2]]
     return steps
 
 
