@@ -16,6 +16,8 @@ from rowcall.rollout.agents.skills.bank import Banks, load_banks
 from rowcall.rollout.agents.tools import CustomCall, Search, ToolError, Visit, VisitFor
 from rowcall.rollout.episode import Result, Turn
 from rowcall.rollout.search.corpus import Corpus, Page
+from rowcall.rollout.search.layout import has_rows
+from rowcall.rollout.search.parts import parts, parts_about
 from rowcall.rollout.search.snippets import clip, snippet
 from rowcall.rollout.search.web.errors import UnavailableError
 from rowcall.rollout.search.web.record import RECORD
@@ -23,7 +25,8 @@ from rowcall.rollout.search.web.web import Web, open_web
 
 BETWEEN_HITS = "\n\n"
 _CALL_CHARS = 200
-_FOOTERS = re.compile(r"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\))+$")
+_SAME_GOAL = "\n(keep the goal for other parts)"
+_FOOTERS = re.compile(rf"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\)|{re.escape(_SAME_GOAL)})+$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +69,13 @@ class RetrievalTools:
         page = await pages.visit(bare) if isinstance(pages, Web) else pages.visit(tool.page) or pages.visit(bare)
         if page is None:
             raise ToolError(f"there is no page {tool.page}. Use an address from a search result")
-        if isinstance(tool, VisitFor) and tool.goal and tool.part == 1:
-            return Result(_show(page, snippet(page, tool.goal, size)), (page.address,))
-        part, parts = tool.part, max(1, -(-len(page.text) // size))
-        if part > parts:
-            raise ToolError(f"the page ends with part {parts}")
-        footer = f"\n(part {part} of {parts})" if parts > 1 else ""
-        return Result(_show(page, page.text[(part - 1) * size : part * size]) + footer, (page.address,))
+        # All that prose has about a goal fits in one part, so a later part is one of the page itself.
+        goal = tool.goal if isinstance(tool, VisitFor) and (tool.part == 1 or has_rows(page.text)) else ""
+        texts = parts_about(page, goal, size) if goal else parts(page.text, size)
+        if tool.part > len(texts):
+            raise ToolError(f"the page ends with part {len(texts)}")
+        footer = _SAME_GOAL * bool(goal) + f"\n(part {tool.part} of {len(texts)})" if len(texts) > 1 else ""
+        return Result(_show(page, texts[tool.part - 1]) + footer, (page.address,))
 
 
 @asynccontextmanager

@@ -13,7 +13,6 @@ from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.numbers import as_number
 from rowcall.rewards.scorer.values.text import normalise
 
-
 # Left out of a file while it is empty, so that a task which does not use it is stored as it always was.
 _IF_SET = Field(exclude_if=lambda value: not value)
 

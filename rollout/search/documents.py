@@ -5,17 +5,19 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 from rowcall.configs.errors import InputError
 from rowcall.rollout.search.corpus import Page
+from rowcall.rollout.search.text.delimited import delimited_text
 from rowcall.rollout.search.text.errors import UnreadableError
 from rowcall.rollout.search.text.html import html_text
 from rowcall.rollout.search.text.pdf import pdf_text
 from rowcall.rollout.search.text.word import word_text
 
 PASSAGE_CHARS, MAX_FILE_BYTES = 2000, 64 * 2**20
-_PLAIN, _HTML = (".txt", ".md", ".markdown", ".rst", ".csv", ".tsv"), (".html", ".htm")
-_KINDS = (*_PLAIN, *_HTML, ".pdf", ".docx")
+_PLAIN, _DELIMITED, _HTML = (".txt", ".md", ".markdown", ".rst"), (".csv", ".tsv"), (".html", ".htm")
+_KINDS = (*_PLAIN, *_DELIMITED, *_HTML, ".pdf", ".docx")
 _PASSAGE = re.compile(
     rf"\S.{{0,{PASSAGE_CHARS}}}(?:(?=\n)|\Z)|\S.{{0,{PASSAGE_CHARS}}}(?=\s)|\S{{1,{PASSAGE_CHARS}}}", re.DOTALL
 )
@@ -34,7 +36,7 @@ def read_documents(
             if path.is_file() and name.suffix.lower() not in _KINDS:
                 skipped[f"{name.suffix.lower() or 'nameless'} files, which are not read"] += 1
                 continue
-            title, text = _read(path)
+            title, text = _read(path, name.as_posix())
             if is_gold(path):
                 raise UnreadableError("it holds the answers")
         except (UnreadableError, OSError) as error:
@@ -65,7 +67,7 @@ def document_files(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def _read(path: Path) -> tuple[str, str]:
+def _read(path: Path, address: str) -> tuple[str, str]:
     if not path.is_file():
         raise UnreadableError("it cannot be opened")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -74,7 +76,9 @@ def _read(path: Path) -> tuple[str, str]:
     if not content:
         raise UnreadableError("it is empty")
     read = {".pdf": pdf_text, ".docx": word_text}.get(suffix, _plain_text)
-    title, text = html_text(content) if suffix in _HTML else ("", read(content))
+    title, text = html_text(content, address=quote(address)) if suffix in _HTML else ("", read(content))
+    if suffix in _DELIMITED:
+        text = delimited_text(text)
     if not text.strip():
         raise UnreadableError("it has no text, and may be a scan")
     return title, text

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from rowcall.rewards.scorer.values.text import places_of, shows, spaced
 from rowcall.rollout.search.corpus import Corpus, Page, terms
+from rowcall.rollout.search.text.grid import without_links
 
 PAGES_OF_A_ROW = 20
 _SENTENCES = re.compile(r".*(?:[.!?] |[。；])")
@@ -31,6 +33,7 @@ class RowPassages:
     def _visit(self, address: str) -> tuple[Page, set[str]]:
         page = self._corpus.visit(address)
         assert page is not None
+        page = replace(page, text=without_links(page.text))  # a number in an address is no value
         text = spaced(f"{page.title}\n{page.text}")
         likely = (name for term in {"", *terms(text)} for name in self._by_term.get(term, ()))
         return page, {name for name in likely if shows(text, name)}

@@ -14,6 +14,7 @@ from yarl import URL
 
 from rowcall.models.network import proxy_for
 from rowcall.rollout.search.corpus import Page
+from rowcall.rollout.search.text.delimited import delimited_text
 from rowcall.rollout.search.text.errors import UnreadableError
 from rowcall.rollout.search.text.html import html_text
 from rowcall.rollout.search.text.pdf import pdf_text
@@ -53,7 +54,7 @@ class Fetcher:
         except (aiohttp.ClientError, ValueError) as error:
             raise UnavailableError(f"the page could not be fetched ({type(error).__name__})") from None
         try:
-            title, text = await asyncio.to_thread(_text, content, response.content_type, response.charset)
+            title, text = await asyncio.to_thread(_text, content, response.content_type, response.charset, response.url)
         except (UnreadableError, LookupError) as error:
             raise UnavailableError(f"the page cannot be read: {error}") from None
         if not text.strip():
@@ -110,11 +111,13 @@ def require_public(host: str) -> None:
         raise UnavailableError(_PRIVATE)
 
 
-def _text(content: bytes, kind: str, charset: str | None) -> tuple[str, str]:
+def _text(content: bytes, kind: str, charset: str | None, url: URL) -> tuple[str, str]:
     if "html" in kind:
-        return html_text(content, charset)
+        return html_text(content, charset, str(url))
     if kind == "application/pdf":
         return "", pdf_text(content)
+    if kind in ("text/csv", "text/tab-separated-values"):
+        return "", delimited_text(content.decode(charset or "utf-8-sig", "replace"))
     if kind.startswith("text/") or kind.endswith(("json", "xml")):
         return "", content.decode(charset or "utf-8", "replace")
     raise UnreadableError(f"it is {kind}")
