@@ -19,8 +19,17 @@ from rowcall.configs.section import AbsolutePath, Listed, Section, Url, Variable
 System = Literal["table-as-search", "web2bigtable", "lean", "react", "multi-react"]
 RoleName = Literal["planner", "finder", "filler", "solver", "delegator", "helper"]
 PromptName = Literal[
-    RoleName, "planner-schema", "finder-schema", "filler-schema", "author", "board", "skills", "tables"
+    RoleName, "planner-schema", "finder-schema", "filler-schema", "author", "board", "skills", "tables",
+    "filler-batch", "planner-schema-batch", "finder-schema-batch", "filler-schema-batch",
 ]  # fmt: skip
+Budget = Literal["searches", "visits", "subagents", "seconds", "planner_turns", "subagent_turns"]
+BASE_BUDGETS: dict[Budget, int] = {
+    "searches": 256, "visits": 256, "subagents": 64, "seconds": 3600, "planner_turns": 12, "subagent_turns": 8,
+}  # fmt: skip
+"""Those of an episode whose table is empty."""
+ROWS_PER_FILLER = 10
+_BATCHED_BY_DEFAULT = ("table-as-search", "web2bigtable")
+_ALWAYS_STORED = {"system", "board", "skills", "second_round", "attempts", "phrasings", "parallel", *BASE_BUDGETS}
 
 
 def read_prompts(folder: Path) -> dict[str, str]:
@@ -90,22 +99,24 @@ class AgentsConfig(Section):
     """A gap check, and a second round if over 10% is missing. By default, on in `web2bigtable`."""
     attempts: PositiveInt | None = None
     """How many times a failed sub-agent's task is sent out. By default, 3 in `web2bigtable` and otherwise 1."""
+    rows_per_filler: PositiveInt | None = None
+    """The most rows in a filler's batch. By default 10, or 1 in `lean`. With 1, agents have the tools of 0.1.0."""
     phrasings: NonNegativeInt = 3
     """Searches that a `table-as-search` filler must try before it gives up on a cell."""
-    searches: PositiveInt = 256
-    """Searches that an episode's agents share."""
-    visits: PositiveInt = 256
-    """Page visits that they share."""
-    seconds: PositiveFloat = 3600
-    """After this long an episode submits its table as it is."""
-    planner_turns: PositiveInt = 12
-    """Turns the planner may take."""
-    subagent_turns: PositiveInt = 8
-    """Turns each sub-agent may take."""
+    searches: PositiveInt | None = None
+    """Searches that an episode's agents share. By default 256, and 2 more for each cell of the table."""
+    visits: PositiveInt | None = None
+    """Page visits that they share. By default 256, and 1 more for each cell."""
+    seconds: PositiveFloat | None = None
+    """After this long, not counting rate limits, the table is submitted as it is. By default 3,600, and 5 a row."""
+    planner_turns: PositiveInt | None = None
+    """Turns the planner may take. By default 12, and 1 more for each 50 rows."""
+    subagent_turns: PositiveInt | None = None
+    """Turns each sub-agent may take. By default 8, besides those in which it writes new cells from a page."""
     calls_per_turn: PositiveInt = 16
     """Tool calls run from one reply. Later ones get an error."""
-    subagents: PositiveInt = 64
-    """Sub-agents in one episode."""
+    subagents: PositiveInt | None = None
+    """Sub-agents in one episode. By default 64, and 2 more for each row."""
     parallel: PositiveInt = 16
     """Sub-agents of one episode that run at once."""
     hits: PositiveInt = 5
@@ -120,6 +131,27 @@ class AgentsConfig(Section):
     """Your own functions and MCP servers. A lone `file.py:name` or URL is offered to the roles that search."""
     tool_schemas: dict[RoleName, tuple[dict[str, Any], ...]] | None = None
     """What each role is shown of those tools. Rowcall fills it in, which is how a checkpoint records them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, given: object) -> object:
+        """Runs, checkpoints and exports store every setting of their day. Before batches, a filler had one row."""
+        if isinstance(given, dict) and given.keys() >= _ALWAYS_STORED and given["system"] in _BATCHED_BY_DEFAULT:
+            return {"rows_per_filler": 1} | given
+        return given
+
+    @property
+    def batch_size(self) -> int:
+        if self.system in _BATCHED_BY_DEFAULT:
+            return self.rows_per_filler or ROWS_PER_FILLER
+        return (self.rows_per_filler or 1) if self.system == "lean" else 1
+
+    def budget(self, name: Budget, rows: int = 0, columns: int = 0) -> int:
+        """For a table of this size. A number that the user has set is the limit, whatever the size."""
+        cells = rows * columns
+        growth = {"searches": 2 * cells, "visits": cells, "subagents": 2 * rows}
+        growth |= {"seconds": 5 * rows, "planner_turns": rows // 50}
+        return getattr(self, name) or BASE_BUDGETS[name] + growth.get(name, 0)
 
     def has(self, part: Literal["board", "skills", "second_round"]) -> bool:
         chosen: bool | None = getattr(self, part)

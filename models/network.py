@@ -4,8 +4,9 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any, Protocol, TypeVar
@@ -28,12 +29,42 @@ class RateLimit(Protocol):
     def hold(self, seconds: float) -> None: ...
 
 
+class Stopwatch:
+    """It stands still while any of its job's requests waits for a rate limit, or for a retry."""
+
+    def __init__(self) -> None:
+        self._counted, self._since, self._waiting = 0.0, time.monotonic(), 0
+
+    @property
+    def seconds(self) -> float:
+        return self._counted + (0 if self._waiting else time.monotonic() - self._since)
+
+    async def apart_from(self, wait: Awaitable[None]) -> None:
+        self._counted, self._waiting = self.seconds, self._waiting + 1
+        try:
+            await wait
+        finally:
+            self._since, self._waiting = time.monotonic(), self._waiting - 1
+
+
+_stopwatch = ContextVar[Stopwatch]("stopwatch")
+
+
+@contextmanager
+def working_time() -> Iterator[Stopwatch]:
+    token = _stopwatch.set(stopwatch := Stopwatch())
+    try:
+        yield stopwatch
+    finally:
+        _stopwatch.reset(token)
+
+
 async def retried(attempt: Callable[[], Awaitable[T]], seconds: float, name: str, limit: RateLimit | None = None) -> T:
     """Back off for `seconds` from the first failure, not counting time in the queue. After that it is an outage."""
-    pause, attempts = FIRST_PAUSE, count()
+    pause, attempts, stopwatch = FIRST_PAUSE, count(), _stopwatch.get(Stopwatch())
     while True:
         if limit:
-            await limit.wait()
+            await stopwatch.apart_from(limit.wait())
         started = time.monotonic()
         try:
             return await attempt()
@@ -44,7 +75,7 @@ async def retried(attempt: Callable[[], Awaitable[T]], seconds: float, name: str
             if limit:
                 limit.hold(error.retry_after)
             wait = max(min(pause, seconds), error.retry_after)
-        await asyncio.sleep(wait)
+        await stopwatch.apart_from(asyncio.sleep(wait))
         seconds, pause = seconds - wait, min(2 * pause, LONGEST_PAUSE)
 
 

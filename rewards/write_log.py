@@ -1,18 +1,21 @@
 """The table that agents fill: an append-only log of writes, and the rows that it adds up to."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rowcall.rewards.scorer.cells import same_value
+from rowcall.rewards.scorer.cells import read_value, same_value
 from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.scorer.values.dates import Date
 from rowcall.rewards.scorer.values.text import normalise
 
 Key = tuple[str, ...]
 YES, NO, NOT_APPLICABLE = "yes", "no", "n/a"
 REJECTION = ""
 """The column of a write that takes its row out of the table. Its value is the reason."""
+_REPEAT = re.compile(r"(?<=\S) ?\{\d+\}$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,7 @@ class Write:
     agent: int
     turn: int
     row: Key
+    """The key that the row was added under. It goes on naming the row after the key's cells are corrected."""
     column: str
     value: str
     source: str
@@ -38,6 +42,9 @@ class TableLog:
         self._rows: dict[Key, dict[str, str]] = {}
         self._cell_writes: dict[tuple[Key, str], list[Write]] = defaultdict(list)
         self._standing: dict[tuple[Key, str], Write] = {}
+        self._names: dict[Key, Key] = {}
+        self._by_meaning: dict[Hashable, Key] = {}
+        self._unindexed: list[Key] = []
         self._columns = {normalise(column): column for column in columns}
         for write in writes:
             self.append(write)
@@ -50,6 +57,29 @@ class TableLog:
         if not (write.offer and write.column in cells):
             cells[write.column] = write.value
             self._standing[name, write.column] = write
+            if write.column in self.key:
+                self._unindexed.append(self._names.setdefault(name, write.row))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its rows and columns. Dropped rows count too, since they took work."""
+        return len(self._names), len(self.columns)
+
+    def find(self, key: Key) -> Key | None:
+        """The row that a key means: as it was added, as it was corrected, or with a date in another spelling."""
+        if (row := self._names.get(identity(key))) is not None:
+            return row
+        while self._unindexed:
+            row = self._unindexed.pop()
+            self._by_meaning[meaning(self.label(row))] = row
+        return self._by_meaning.get(meaning(key))
+
+    def label(self, row: Key) -> Key:
+        """What agents are shown as a row's key."""
+        name = identity(row)
+        writes = [self._standing.get((name, column)) for column in self.key]
+        corrected = any(write and not write.agent and write.value not in write.row for write in writes)
+        return tuple(write.value for write in writes if write) if corrected else row
 
     def standing(self) -> list[Write]:
         """The write behind each submitted cell."""
@@ -80,10 +110,10 @@ class TableLog:
         return standing is not None and standing.agent > 0 and bool(self.rivals(row, column))
 
     def finders(self) -> dict[Key, set[int]]:
-        """For each row, by its identity, the agents that added it."""
+        """For each row, by its identity, the agents that added it. A planner that corrects a key is not one."""
         first = self.key[:1]
         return {
-            row: {write.agent for write in writes}
+            row: {write.agent for write in writes if write.agent or write is writes[0]}
             for (row, column), writes in self._cell_writes.items()
             if column in first
         }
@@ -96,8 +126,10 @@ class TableLog:
         return self._rows.get(identity(row))
 
     def rows(self, dropped_too: bool = False) -> list[Key]:
-        kept = (cells for cells in self._rows.values() if self._stays(cells) or (dropped_too and self.key[0] in cells))
-        return [tuple(cells[column] for column in self.key) for cells in kept]
+        kept = (
+            row for row, cells in self._rows.items() if self._stays(cells) or (dropped_too and self.key[0] in cells)
+        )
+        return [self._names[row] for row in kept]
 
     def pending(self, row: Key) -> list[str]:
         cells = self._rows[identity(row)]
@@ -130,3 +162,22 @@ class TableLog:
 @lru_cache(maxsize=2**16)
 def identity(row: Key) -> Key:
     return tuple(map(normalise, row))
+
+
+def meaning(row: Key) -> Hashable:
+    """An identity in which the spellings of a date are one."""
+    return (*(date_of(part) or normalise(part) for part in bare(row)), *_REPEAT.findall(row[-1].replace(" {", "{")))
+
+
+def date_of(part: str) -> Date | None:
+    value = read_value(part)
+    return value if isinstance(value, Date) and value.month else None
+
+
+def numbered(key: Key, number: int) -> Key:
+    """Rows that share a key are told apart as `Paris`, `Paris {2}` and so on. The number is never submitted."""
+    return key if number == 1 else (*key[:-1], f"{key[-1]} {{{number}}}")
+
+
+def bare(row: Key) -> Key:
+    return tuple(_REPEAT.sub("", part) for part in row)

@@ -29,7 +29,11 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
     if plan.player == "demonstrator":
         run_folder.describe_stage(folder, config)
         episodes = play_scripted(
-            partial(Demonstrator.policies, limits=config.agents), trials, dataset, config, plan.player
+            partial(Demonstrator.policies, limits=config.agents, max_tokens=config.model.max_tokens),
+            trials,
+            dataset,
+            config,
+            plan.player,
         )
         write_jsonl(folder / run_folder.EPISODES, episodes)
         return episodes

@@ -1,12 +1,14 @@
 """The record of one attempt at a task. Training, SFT data and evaluation all read this one format."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
+from rowcall.configs.agents import Budget
 from rowcall.configs.section import Roles
-from rowcall.models.calls import Reply, ToolSchema
+from rowcall.models.calls import Call, Reply, ToolSchema
 from rowcall.rewards.scorer.markdown import table_in
 from rowcall.rewards.scorer.score import Score
 from rowcall.rewards.scorer.table import Table
@@ -45,6 +47,8 @@ class Trait(StrEnum):
     """Table-as-Search's rules on when an agent may stop."""
     TABLES = "tables"
     """It types its table out, for want of a shared one."""
+    BATCH = "batch"
+    """Fillers take several rows, rows are arrays, and the planner may search, replace the table and correct a key."""
     BOARD = "board"
     SKILLS = "skills"
 
@@ -118,7 +122,20 @@ class Turn:
 
     @property
     def searches(self) -> int:
-        return sum(call.name == "search" and not call.error for call in self.reply.calls)
+        return sum(_queries(call) for call in self.reply.calls if call.name == "search" and not call.error)
+
+
+def _queries(search: Call) -> int:
+    query = json.loads(search.arguments).get("query") if "[" in search.arguments else None
+    return len(query) if isinstance(query, list) else 1
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """The cells of one row that a filler is sent for."""
+
+    row: Key
+    columns: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +147,20 @@ class Assignment:
     row: Key = ()
     columns: tuple[str, ...] = ()
     strategy: str = ""
+    batch: tuple[Gap, ...] = field(default=(), repr=False)
+    """In place of `row`, for a filler that takes several. `columns` is then all that any of them lacks."""
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        return (Gap(self.row, self.columns),) if self.row else self.batch
+
+    @property
+    def cells(self) -> int:
+        return sum(len(gap.columns) for gap in self.gaps)
+
+    @property
+    def rows_named(self) -> str:
+        return "; ".join(" | ".join(gap.row) for gap in self.gaps)
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +233,17 @@ class Agent:
         return ids
 
 
+@dataclass(frozen=True, slots=True)
+class Replaced:
+    """A table as it was when the planner replaced it, in the turn with this number."""
+
+    turn: int
+    key: tuple[str, ...]
+    columns: tuple[str, ...]
+    constraints: tuple[str, ...]
+    writes: tuple[Write, ...]
+
+
 @dataclass(slots=True)
 class Episode:
     task_id: str
@@ -224,10 +266,23 @@ class Episode:
     """Its outage was a provider's refusal of this one conversation, which is no sign that the service is down."""
     gold: str = ""
     """A fingerprint of what it was scored against, where that is known."""
+    replaced: tuple[Replaced, ...] = ()
+    budgets_hit: tuple[Budget, ...] = ()
+    """The settings of `agents` that refused a call or stopped an agent."""
     version: Literal[1] = 1
 
     def log(self) -> TableLog:
         return TableLog(self.key, self.columns, self.writes, self.constraints)
+
+    def on_table_of(self, turn: int) -> "Episode":
+        """With the table that the planner had at the end of a turn, as far as that one was ever filled."""
+        earlier = tuple(table for table in self.replaced if table.turn <= turn)
+        if len(earlier) == len(self.replaced):
+            return self
+        own = self.replaced[len(earlier)]
+        return replace(
+            self, key=own.key, columns=own.columns, constraints=own.constraints, writes=[*own.writes], replaced=earlier
+        )
 
     def table(self) -> Table:
         """What is submitted: the shared table, or else the one that an agent which may answer has typed out."""

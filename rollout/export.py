@@ -10,9 +10,9 @@ from rowcall.models.checkpoint import MANIFEST, Manifest, adapter_files, find_ch
 from rowcall.models.export.hub import push_export
 from rowcall.models.export.package import AGENTS, SKILLS, Agents, Brief, Form, made_from, writing_export
 from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.briefs import subagent_prompt
 from rowcall.rollout.agents.roles import instructed, spec_of, traits_of
 from rowcall.rollout.agents.skills.bank import Banks, load_banks, write_banks
-from rowcall.rollout.agents.subagent import subagent_prompt
 from rowcall.rollout.episode import Agent, Assignment, Role
 from rowcall.rollout.evaluation.evaluate import Report, candidate_folder
 from rowcall.rollout.evaluation.recorded import trained_agents

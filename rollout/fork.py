@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from rowcall.rewards.write_log import TableLog
 from rowcall.rollout.agents.curation import new_table
 from rowcall.rollout.agents.dispatcher import Guide, Policies
-from rowcall.rollout.agents.tools import CreateTable, CreateTableWithConstraints
+from rowcall.rollout.agents.tools import CreateTable, ReplaceableTable
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Episode, Move, Role, Stop
 from rowcall.rollout.play import Environment, continue_episode
@@ -32,7 +32,8 @@ class State:
             agents[0].stop = Stop.FROZEN
             agents[0].turns[-1].results = []  # it is still waiting for them
         agents[self.agent].stop = None
-        writes = [write for write in episode.writes if write.turn < taken[write.agent]]
+        then = episode.on_table_of(taken[0] - 1)
+        writes = [write for write in then.writes if write.turn < taken[write.agent]]
         table = _table_defined_by(episode.agents[0], taken[0])
         schema = table.key, table.columns
         return Episode(
@@ -43,6 +44,7 @@ class State:
             writes,
             canary=episode.canary,
             constraints=table.constraints,
+            replaced=then.replaced,
         )
 
     async def fork(self, task: Task, policies: Policies, environment: Environment, seed: int) -> Episode:
@@ -78,10 +80,10 @@ def _first_turns(agent: Agent, count: int) -> Agent:
 
 
 def _table_defined_by(lead: Agent, turns: int) -> TableLog:
-    """A planner may define its table again for as long as it is empty."""
+    """A planner may define its table more than once."""
     table = TableLog((), ())
     for turn in lead.turns[:turns] if lead.role is Role.PLANNER else ():
         for call, result in zip(turn.reply.calls, turn.results, strict=False):
             if call.name == CreateTable.name() and not result.error:
-                table = new_table(CreateTableWithConstraints.model_validate_json(call.arguments))
+                table = new_table(ReplaceableTable.model_validate_json(call.arguments))
     return table

@@ -1,6 +1,5 @@
 """Playing an episode: from its question, or from where its record ends."""
 
-import asyncio
 import hashlib
 import json
 import time
@@ -10,7 +9,7 @@ from random import Random
 from rowcall.configs.errors import DeclinedError, OutageError
 from rowcall.models.client import on_one_replica
 from rowcall.rewards.scorer.answers import answer_in
-from rowcall.rewards.write_log import TableLog
+from rowcall.rewards.write_log import TableLog, bare
 from rowcall.rollout.agents.dispatcher import Dispatcher, Policies, new_agent
 from rowcall.rollout.agents.planner import PlannerEnvironment
 from rowcall.rollout.agents.react import ReactEnvironment
@@ -65,19 +64,21 @@ async def continue_episode(
 
 async def conduct(episode: Episode, dispatcher: Dispatcher, agent_id: int = 0) -> None:
     """Run an agent until it ends or the time is up, and put the table and the answer on record."""
-    started, limit = time.monotonic(), asyncio.timeout(dispatcher.limits.seconds)
+    started = time.monotonic()
     try:
         with on_one_replica():
-            async with limit:
+            async with dispatcher.budgets.time_limit() as limit:
                 episode.answer = await _run(dispatcher, episode.agents[agent_id])
     except TimeoutError:
         if not limit.expired():
             raise
         _cut_off(episode, Stop.TIME)
+        dispatcher.budgets.hit.add("seconds")
     finally:
         table = dispatcher.table
         episode.key, episode.columns, episode.constraints = table.key, table.columns, table.constraints
         episode.writes, episode.seconds = table.writes, time.monotonic() - started
+        episode.replaced, episode.budgets_hit = dispatcher.replaced, tuple(sorted(dispatcher.budgets.hit))
     episode.answer = episode.answer or _best_candidate(table)
 
 
@@ -99,9 +100,9 @@ async def _run(dispatcher: Dispatcher, agent: Agent) -> str:
 
 
 def _best_candidate(table: TableLog) -> str:
-    return (
-        " ".join(max(table.rows(dropped_too=True), key=table.constraints_met, default=())) if table.constraints else ""
-    )
+    if not (table.constraints and (rows := table.rows(dropped_too=True))):
+        return ""
+    return " ".join(bare(table.label(max(rows, key=table.constraints_met))))
 
 
 def _cut_off(episode: Episode, stop: Stop) -> None:

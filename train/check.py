@@ -90,7 +90,11 @@ def _demonstrate(dataset: Dataset, config: Config) -> Demonstrations:
         load_chat_format(config.model.name, config.model.thinking),
     )
     episodes = play_scripted(
-        partial(Demonstrator.policies, limits=config.agents), trials, dataset, config, "demonstrator"
+        partial(Demonstrator.policies, limits=config.agents, max_tokens=config.model.max_tokens),
+        trials,
+        dataset,
+        config,
+        "demonstrator",
     )
     samples = [sample for episode in episodes for sample in sft_samples(episode, config.roles, chat)]
     lengths = [len(sample.ids) for sample in samples] or [0]

@@ -3,7 +3,17 @@ model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   context: 1024
   max_tokens: 128
-agents: {system: lean, planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 6, hits: 1, snippet_chars: 300}
+agents:
+  system: lean
+  planner_turns: 4
+  subagent_turns: 4
+  calls_per_turn: 4
+  subagents: 6
+  searches: 256
+  visits: 256
+  seconds: 3600
+  hits: 1
+  snippet_chars: 300
 sampling: {temperature: 0}
 concurrency: 16
 sft:

@@ -6,7 +6,18 @@ model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   context: 2048
   max_tokens: 256
-agents: {system: lean, planner_turns: 4, subagent_turns: 4, calls_per_turn: 4, subagents: 24, hits: 1, snippet_chars: 400, page_chars: 1500}
+agents:
+  system: lean
+  planner_turns: 4
+  subagent_turns: 4
+  calls_per_turn: 4
+  subagents: 24
+  searches: 256
+  visits: 256
+  seconds: 3600
+  hits: 1
+  snippet_chars: 400
+  page_chars: 1500
 sampling: {temperature: 0}
 concurrency: 24
 sft:

@@ -113,8 +113,16 @@ def supports(passage: str, value: str) -> bool:
         return True
     wanted = read_value(value)
     if isinstance(wanted, Quantity):
-        return any(number.near(wanted) for number in numbers_in(passage.replace("(", " ").replace(")", " ")))
-    return isinstance(wanted, Date) and wanted in dates_in(passage)
+        return any(number.near(wanted) for number in _numbers_of(passage))
+    return isinstance(wanted, Date) and wanted in _dates_of(passage)
+
+
+@lru_cache(maxsize=2**8)  # one passage is asked about many cells
+def _numbers_of(passage: str) -> Sequence[Quantity]:
+    return numbers_in(passage.replace("(", " ").replace(")", " "))
+
+
+_dates_of = lru_cache(maxsize=2**8)(dates_in)
 
 
 def _each_near(answer: Sequence[T], gold: Sequence[T], near: Callable[[T, T], bool]) -> bool:

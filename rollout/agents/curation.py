@@ -1,11 +1,12 @@
 """The planner's own work on the table: defining, filtering, counting and correcting it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from rowcall.configs.errors import suggest
 from rowcall.rewards.scorer.values.numbers import numbers_in
 from rowcall.rewards.scorer.values.text import normalise
-from rowcall.rewards.write_log import NO, NOT_APPLICABLE, REJECTION, YES, Key, TableLog, Write
+from rowcall.rewards.write_log import NO, NOT_APPLICABLE, REJECTION, YES, Key, TableLog, Write, bare
 from rowcall.rollout.agents.tools import CreateTable, CreateTableWithConstraints, RejectRows, Row, ToolError, UpdateCell
 from rowcall.rollout.search.snippets import page_of
 
@@ -21,6 +22,16 @@ def new_table(tool: CreateTable) -> TableLog:
     return TableLog([columns[name] for name in key], [*(columns | constraints).values()], (), [*constraints.values()])
 
 
+def carry_over(old: TableLog, new: TableLog) -> None:
+    """Under the same key, the rows stay, with their cells in each column that is still there in the same capacity."""
+    if list(map(new.column, old.key)) != list(new.key):
+        return
+    for write in old.writes:
+        column = write.column and new.column(write.column)
+        if column is not None and (column in new.constraints) == (write.column in old.constraints):
+            new.append(replace(write, column=column))
+
+
 def known_column(table: TableLog, name: str) -> str:
     column = table.column(name)
     if column is None:
@@ -29,10 +40,10 @@ def known_column(table: TableLog, name: str) -> str:
 
 
 def known_row(table: TableLog, row: Row) -> Key:
-    cells = table.cells((row,) if isinstance(row, str) else tuple(row))
-    if cells is None:
+    found = table.find((row,) if isinstance(row, str) else tuple(row)) if row else None
+    if found is None:
         raise ToolError(f"there is no row {row}")
-    return tuple(cells[column] for column in table.key)
+    return found
 
 
 def checked_value(table: TableLog, column: str, value: str) -> str:
@@ -53,11 +64,15 @@ def show_rows(table: TableLog, rows: list[Key], start: int, chars: int) -> str:
     return f"{' | '.join(table.columns)}\n{page_of(lines, start, chars, 'row')}".strip()
 
 
-def update_cell(table: TableLog, tool: UpdateCell, turn: int) -> None:
+def update_cell(table: TableLog, tool: UpdateCell, turn: int, keys_too: bool) -> None:
     """A value that a sub-agent had written keeps its source."""
     row, column = known_row(table, tool.row), known_column(table, tool.column)
     if column in table.key:
-        raise ToolError("a key cannot be changed. Reject the row, and send a finder for the right one")
+        if not keys_too:
+            raise ToolError("a key cannot be changed. Reject the row, and send a finder for the right one")
+        parts = zip(table.key, bare(table.label(row)), strict=True)
+        if table.find(tuple(tool.value if name == column else part for name, part in parts)) not in (None, row):
+            raise ToolError("another row has that key. Reject this one")
     value, earlier = checked_value(table, column, tool.value), [table.behind(row, column), *table.rivals(row, column)]
     source = next((write.source for write in earlier if write and normalise(write.value) == normalise(value)), "")
     table.append(Write(0, turn, row, column, value, source))
@@ -70,6 +85,8 @@ def reject_rows(table: TableLog, tool: RejectRows, turn: int) -> None:
 
 def _shown(table: TableLog, row: Key, column: str) -> str:
     standing = table.behind(row, column)
+    if column == table.key[-1] and bare(row) != row:
+        return table.label(row)[-1]
     if standing is None or not table.disputed(row, column):
         return standing.value if standing else "?"
     return " vs ".join(f"{write.value} [{write.source}]" for write in (standing, *table.rivals(row, column)))

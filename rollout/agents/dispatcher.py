@@ -5,13 +5,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from itertools import count
 
+from rowcall.configs.agents import Budget
 from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.briefs import subagent_prompt
+from rowcall.rollout.agents.budgets import Budgets
 from rowcall.rollout.agents.loop import Policy, RoleEnvironment, Rules, run_agent
 from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.roles import instructed, spec_for, traits_of
 from rowcall.rollout.agents.shared_tools import SharedTools
-from rowcall.rollout.agents.subagent import SubagentEnvironment, subagent_prompt
-from rowcall.rollout.episode import Agent, Assignment, Episode, Move, Role, Stop, tool_name
+from rowcall.rollout.agents.subagent import SubagentEnvironment
+from rowcall.rollout.episode import Agent, Assignment, Episode, Move, Replaced, Role, Stop, tool_name
 
 Guide = Callable[[Agent, TableLog], Awaitable[Move | None]]
 """Says whether an agent must search or stop next. None leaves it free."""
@@ -50,18 +53,35 @@ class Dispatcher:
             retrieval,
             retrieval.limits,
         )
-        self.shared_tools = SharedTools(self.agents, retrieval)
+        self.replaced, self.budgets = episode.replaced, Budgets(self.limits, lambda: self.table.size)
+        self.shared_tools = SharedTools(self.agents, retrieval, self.budgets)
         self._policies, self._seed = policies, seed
         self._clock = count(max((turn.replied for turn in episode.turns()), default=0) + 1)
         self._places = asyncio.Semaphore(retrieval.limits.parallel)
 
     def new_subagent(self, role: Role, assignment: Assignment) -> Agent:
-        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, self.shared_tools.notes())
+        batched = self.limits.batch_size > 1
+        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, self.shared_tools.notes(), batched)
         self.agents.append(new_agent(len(self.agents), role, prompt, self.retrieval, assignment))
         return self.agents[-1]
 
     def subagents_left(self) -> int:
-        return self.limits.subagents - (len(self.agents) - 1)
+        return self.budgets.of("subagents") - (len(self.agents) - 1)
+
+    def grant_subagents(self, wanted: int) -> int:
+        if wanted > (left := max(0, self.subagents_left())):
+            self.budgets.hit.add("subagents")
+        return min(wanted, left)
+
+    def workers(self) -> list[Agent]:
+        """The sub-agents that were sent to the table in use."""
+        since = self.replaced[-1].turn if self.replaced else 0
+        return [agent for agent in self.agents[1:] if agent.assignment.turn >= since]
+
+    def set_table(self, table: TableLog, turn: int) -> None:
+        if (old := self.table).writes:
+            self.replaced += (Replaced(turn, old.key, old.columns, old.constraints, tuple(old.writes)),)
+        self.table = table
 
     async def send(self, subagent: Agent) -> Agent:
         """If it fails, its task goes to a new sub-agent. Returns the last one that had it."""
@@ -69,17 +89,20 @@ class Dispatcher:
         for attempt in count(1):
             environment = SubagentEnvironment(subagent, self.table, self.shared_tools, self.limits)
             async with self._places:
-                await self.run(subagent, environment)
+                await self.run(subagent, environment, environment.free_turns)
             gave_out = subagent.stop in (Stop.TURNS, Stop.CONTEXT) and not environment.has_written
-            if not gave_out or attempt == attempts or not self.subagents_left():
+            if not gave_out or attempt == attempts or not self.grant_subagents(1):
                 break
             subagent = self.new_subagent(subagent.role, subagent.assignment)
         return subagent
 
-    async def run(self, agent: Agent, environment: RoleEnvironment) -> None:
-        turns = self.limits.planner_turns if agent.role.leads else self.limits.subagent_turns
-        rules = Rules(turns, self.limits.calls_per_turn, self._seed, self._clock, self._guide)
+    async def run(self, agent: Agent, environment: RoleEnvironment, free_turns: Callable[[], int] = int) -> None:
+        budget: Budget = "planner_turns" if agent.role.leads else "subagent_turns"
+        calls = self.limits.calls_per_turn
+        rules = Rules(lambda: self.budgets.of(budget) + free_turns(), calls, self._seed, self._clock, self._guide)
         agent.stop = await run_agent(agent, self._policies.for_role(agent.role), environment, rules)
+        if agent.stop is Stop.TURNS:
+            self.budgets.hit.add(budget)
 
     async def _guide(self, agent: Agent) -> Move | None:
         return await self._policies.guide(agent, self.table) if self._policies.guide else None

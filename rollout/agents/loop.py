@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rowcall.models.calls import Call
+from rowcall.rollout.agents.cut_off import whole_rows
 from rowcall.rollout.agents.recap import recap
 from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.episode import Agent, Move, Result, Stop, Turn
+from rowcall.rollout.episode import Agent, Move, Result, Stop, Trait, Turn
 
 
 class ContextFullError(Exception):
@@ -41,7 +42,8 @@ class RoleEnvironment(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Rules:
-    max_turns: int
+    max_turns: Callable[[], int]
+    """It may grow as the table does."""
     max_calls: int
     seed: int
     clock: Iterator[int]
@@ -52,7 +54,7 @@ class Rules:
 
 async def run_agent(agent: Agent, policy: Policy, environment: RoleEnvironment, rules: Rules) -> Stop:
     """Take the agent's turns, from wherever its record ends."""
-    for number in range(len(agent.turns), rules.max_turns):
+    while (number := len(agent.turns)) < rules.max_turns():
         began, move = next(rules.clock), await rules.guide(agent)
         tool = move and environment.tool_for(move)
         if move and not tool:
@@ -66,7 +68,7 @@ async def run_agent(agent: Agent, policy: Policy, environment: RoleEnvironment, 
         turn.results = await _respond(agent, turn, environment, 1 if move is Move.STOP else rules.max_calls)
         if move is Move.STOP:
             return Stop.TOLD
-        if not turn.results and number + 1 < rules.max_turns and (objection := await environment.objection()):
+        if not turn.results and number + 1 < rules.max_turns() and (objection := await environment.objection()):
             turn.results = [Result(objection)]
         elif not turn.results or environment.finished():
             return Stop.DONE
@@ -98,6 +100,9 @@ async def _respond(agent: Agent, turn: Turn, environment: RoleEnvironment, max_c
 
 async def _answer(agent: Agent, environment: RoleEnvironment, call: Call) -> Result:
     try:
+        if call.error and Trait.BATCH in agent.traits and (kept := whole_rows(call)):
+            result = await environment.use(spec_of(agent).parse(kept.call))
+            return _error(f"the call broke off. Its rows up to {kept.last} count. {result.text}")
         return await environment.use(spec_of(agent).parse(call))
     except ToolError as error:
         return _error(str(error))

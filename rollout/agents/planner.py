@@ -4,10 +4,11 @@ import asyncio
 
 from rowcall.rewards.write_log import TableLog, identity
 from rowcall.rollout.agents import curation, saturation, tools
+from rowcall.rollout.agents.batches import filler_jobs
 from rowcall.rollout.agents.dispatcher import Dispatcher
 from rowcall.rollout.agents.tools import Tool, ToolError
 from rowcall.rollout.concurrency import together
-from rowcall.rollout.episode import Assignment, Move, Result, Role, Trait
+from rowcall.rollout.episode import Assignment, Gap, Move, Result, Role, Trait
 from rowcall.rollout.search.snippets import clip
 
 REPORT_CHARS = 200
@@ -21,7 +22,7 @@ _ON_THE_TABLE = (tools.FindRows, tools.FillCells, tools.ReadTable, tools.CountRo
 class PlannerEnvironment:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher, self._planner = dispatcher, dispatcher.agents[0]
-        self._strict = Trait.STRICT in self._planner.traits
+        self._strict, self._batched = Trait.STRICT in self._planner.traits, dispatcher.limits.batch_size > 1
         self._finders: list[asyncio.Task[object]] = []
         self.answer: str | None = None
 
@@ -41,7 +42,7 @@ class PlannerEnvironment:
             case tools.CountRows():
                 return Result(f"{len(curation.matching(self._table, tool.where))} rows.")
             case tools.UpdateCell():
-                curation.update_cell(self._table, tool, self._turn)
+                curation.update_cell(self._table, tool, self._turn, keys_too=self._batched)
                 return Result("Updated.")
             case tools.RejectRows():
                 curation.reject_rows(self._table, tool, self._turn)
@@ -67,11 +68,11 @@ class PlannerEnvironment:
             return None
         if self._must_fill():
             return _UNTRIED
-        rounds = saturation.rows_by_round(dispatcher.agents, self._table)
+        rounds = saturation.rows_by_round(dispatcher.workers(), self._table)
         if self._strict and len(rounds) < 2 and not self._has_told(_LOOK_AGAIN):
             return _LOOK_AGAIN
         if dispatcher.limits.has("second_round") and not any(
-            agent.assignment.task == GAP_CHECK for agent in dispatcher.agents
+            agent.assignment.task == GAP_CHECK for agent in dispatcher.workers()
         ):
             before = self._table.rows()
             await dispatcher.send(
@@ -84,7 +85,7 @@ class PlannerEnvironment:
     def _answer(self, answer: str) -> Result:
         table = self._table
         confirmed = table.constraints and any(table.constraints_met(r) == len(table.constraints) for r in table.rows())
-        has_turns = self._turn + 2 < self._dispatcher.limits.planner_turns and not self._planner.turns[-1].forced
+        has_turns = self._turn + 2 < self._dispatcher.budgets.of("planner_turns") and not self._planner.turns[-1].forced
         if has_turns and not confirmed and self._must_fill():
             return Result(_UNTRIED)
         self.answer = answer
@@ -92,33 +93,44 @@ class PlannerEnvironment:
 
     def _must_fill(self) -> bool:
         free = self._strict and self._dispatcher.subagents_left() and not self._has_told(_UNTRIED)
-        return bool(free and saturation.untried_cells(self._dispatcher.agents, self._table))
+        return bool(free and saturation.untried_cells(self._dispatcher.workers(), self._table))
 
     def _has_told(self, text: str) -> bool:
-        return any(result.text == text for turn in self._planner.turns for result in turn.results)
+        since = max((table.turn for table in self._dispatcher.replaced), default=0)
+        return any(result.text == text for turn in self._planner.turns[since:] for result in turn.results)
 
     def _create_table(self, tool: tools.CreateTable) -> Result:
-        if self._table.writes or any(agent.stop is None for agent in self._dispatcher.agents[1:]):
+        if any(agent.stop is None for agent in self._dispatcher.agents[1:]):
             raise ToolError("the table is already in use")
-        self._dispatcher.table = curation.new_table(tool)
-        return Result("Created.")
+        if self._table.writes and not getattr(tool, "replace", False):
+            way_out = ". To start another, set replace" if isinstance(tool, tools.ReplaceableTable) else ""
+            raise ToolError(f"the table is already in use{way_out}")
+        curation.carry_over(self._table, table := curation.new_table(tool))
+        self._dispatcher.set_table(table, self._turn)
+        return Result(f"Created. {self._summary()}" if table.writes else "Created.")
 
     async def _find_rows(self, task: str, strategy: str) -> Result:
-        if not self._dispatcher.subagents_left():
+        if not self._dispatcher.grant_subagents(1):
             raise ToolError("no sub-agents are left")
-        if self._strict and saturation.rows_saturated(self._dispatcher.agents, self._table):
+        if self._strict and saturation.rows_saturated(self._dispatcher.workers(), self._table):
             raise ToolError(f"the rows are saturated: the last {saturation.BARREN_ROUNDS} rounds found none")
         finder = self._dispatcher.new_subagent(Role.FINDER, Assignment(self._turn, task, strategy=strategy))
         job = asyncio.create_task(self._dispatcher.send(finder))
         self._finders.append(job)
-        finder = await job
-        report = clip(finder.turns[-1].reply.content, REPORT_CHARS) if finder.turns else ""
-        return Result(f"{report}\n{self._summary()}".strip())
+        try:
+            finder = await job
+        finally:
+            self._finders.remove(job)
+        chars = self._dispatcher.limits.page_chars if self._batched else REPORT_CHARS
+        report = clip(finder.turns[-1].reply.content, chars) if finder.turns else ""
+        # Finders that run side by side get one summary, from the last to end.
+        last = not (self._batched and self._finders)
+        return Result(f"{report}\n{self._summary() if last else ''}".strip() or "No report.")
 
     async def _fill_cells(self, tool: tools.FillCells) -> Result:
         while running := [job for job in self._finders if not job.done()]:
             await asyncio.wait(running)  # they may still add rows
-        table, agents = self._table, self._dispatcher.agents
+        dispatcher, table, agents = self._dispatcher, self._table, self._dispatcher.workers()
         columns = [curation.known_column(table, name) for name in tool.columns] or table.columns
         rows = [curation.known_row(table, row) for row in tool.rows] or table.rows()
         taken = set(saturation.tries([agent for agent in agents if agent.stop is None]))
@@ -128,14 +140,15 @@ class PlannerEnvironment:
             row: tuple(name for name in table.pending(row) if name in columns and (identity(row), name) not in taken)
             for row in rows
         }
-        jobs = [Assignment(self._turn, tool.hint, row, pending) for row, pending in gaps.items() if pending]
-        fillers = [self._dispatcher.new_subagent(Role.FILLER, job) for job in jobs[: self._dispatcher.subagents_left()]]
-        await together(map(self._dispatcher.send, fillers))
+        wanted = [Gap(row, pending) for row, pending in gaps.items() if pending]
+        jobs = filler_jobs(wanted, table, agents, dispatcher.limits, self._turn, tool.hint)
+        fillers = [dispatcher.new_subagent(Role.FILLER, job) for job in jobs[: dispatcher.grant_subagents(len(jobs))]]
+        await together(map(dispatcher.send, fillers))
         shortage = " No sub-agents are left." if len(fillers) < len(jobs) else ""
         return Result(self._summary() + shortage)
 
     def _summary(self) -> str:
-        table, agents, notes = self._table, self._dispatcher.agents, [self._table.summary()]
+        table, agents, notes = self._table, self._dispatcher.workers(), [self._table.summary()]
         if Trait.SCHEMA in self._planner.traits:
             disputed = sum(table.disputed(row, column) for row in table.rows() for column in table.columns)
             notes += [f"Disputed: {disputed}."] if disputed else []

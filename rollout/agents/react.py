@@ -35,7 +35,7 @@ class ReactEnvironment:
 
     async def _delegate(self, task: str) -> Result:
         dispatcher = self.dispatcher
-        if not dispatcher.subagents_left():
+        if not dispatcher.grant_subagents(1):
             raise ToolError("no helpers are left")
         helper = await dispatcher.send(
             dispatcher.new_subagent(Role.HELPER, Assignment(len(dispatcher.agents[0].turns) - 1, task))

@@ -14,8 +14,9 @@ from rowcall.rollout.agents.custom.tool import CustomTool
 from rowcall.rollout.agents.custom.toolbox import open_tools
 from rowcall.rollout.agents.skills.bank import Banks, load_banks
 from rowcall.rollout.agents.tools import CustomCall, Search, ToolError, Visit, VisitFor
+from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Result, Turn
-from rowcall.rollout.search.corpus import Corpus, Page
+from rowcall.rollout.search.corpus import Corpus, Hit, Page
 from rowcall.rollout.search.layout import has_rows
 from rowcall.rollout.search.parts import parts, parts_about
 from rowcall.rollout.search.snippets import clip, snippet
@@ -40,7 +41,7 @@ class RetrievalTools:
 
     async def use(self, tool: Search | Visit) -> Result:
         try:
-            return await (self._search(tool.query) if isinstance(tool, Search) else self._visit(tool))
+            return await (self._search(tool.queries) if isinstance(tool, Search) else self._visit(tool))
         except UnavailableError as error:
             raise ToolError(str(error)) from None
 
@@ -57,12 +58,28 @@ class RetrievalTools:
         footer = f"\n({len(found) - len(pages)} pages left)" if len(found) > len(pages) else ""
         return Result(BETWEEN_HITS.join(texts) + footer, tuple(page.address for page in pages))
 
-    async def _search(self, query: str) -> Result:
-        pages, limit = self.pages, self.limits.hits
-        hits = await pages.search(query, limit) if isinstance(pages, Web) else pages.search(query, limit)
-        text = BETWEEN_HITS.join(_show(page, snippet(page, query, self.limits.snippet_chars)) for page, _ in hits)
-        addresses, scores = tuple(page.address for page, _ in hits), tuple(round(score, 3) for _, score in hits)
-        return Result(text or "No results.", addresses, scores=scores)
+    async def _search(self, queries: list[str]) -> Result:
+        """A passage that several queries find is shown once. A query that fails costs the others nothing."""
+        each, shown, failures = max(1, self.limits.hits // len(queries)), dict[tuple[str, str], float](), []
+
+        async def hits_for(query: str) -> list[Hit]:
+            if not isinstance(self.pages, Web):
+                return self.pages.search(query, each)
+            try:  # all its hits are asked for, so that the record has them when the query is made on its own
+                return (await self.pages.search(query, self.limits.hits))[:each]
+            except UnavailableError as error:
+                failures.append(error)
+                return []
+
+        found = await together(map(hits_for, queries)) if queries[1:] else [await hits_for(queries[0])]
+        if len(failures) == len(queries):
+            raise failures[0]
+        for query, hits in zip(queries, found, strict=True):
+            for page, score in hits:
+                passage = _show(page, snippet(page, query, self.limits.snippet_chars))
+                shown.setdefault((page.address, passage), round(score, 3))
+        text = BETWEEN_HITS.join(passage for _, passage in shown)
+        return Result(text or "No results.", tuple(address for address, _ in shown), scores=tuple(shown.values()))
 
     async def _visit(self, tool: Visit) -> Result:
         pages, bare, size = self.pages, tool.page.strip("[]"), self.limits.page_chars

@@ -36,6 +36,11 @@ _FULL_PLANNER: Tools = (
     *(tools.CreateTableWithConstraints, tools.FindRowsBy, tools.ReadRowsWhere),
     *(tools.CountRows, tools.UpdateCell, tools.RejectRows, tools.Answer),
 )
+_IN_BATCHES: dict[Role, Tools] = {
+    Role.PLANNER: (tools.FillBatches, tools.Search, tools.Visit),
+    Role.FINDER: (tools.SearchMany, tools.AddRowArrays),
+    Role.FILLER: (tools.SearchMany, tools.WriteRowArrays),
+}
 _ADDED: dict[Trait, Tools] = {
     Trait.BOARD: (tools.Post, tools.ReadBoard),
     Trait.SKILLS: (tools.ReadSkill, tools.WriteSkill),
@@ -71,6 +76,7 @@ def roles_of(agents: AgentsConfig, deep: bool = False) -> tuple[Role, ...]:
 def traits_of(agents: AgentsConfig) -> tuple[Trait, ...]:
     return (
         *_SYSTEM_TRAITS[agents.system],
+        *[Trait.BATCH] * (agents.batch_size > 1),
         *[Trait.BOARD] * agents.has("board"),
         *[Trait.SKILLS] * agents.has("skills"),
     )
@@ -91,7 +97,9 @@ def spec_for(role: Role, traits: tuple[Trait, ...] = ()) -> RoleSpec:
     """The role as it is shipped."""
     chosen = list(_PLAIN[role])
     if Trait.SCHEMA in traits and role is Role.PLANNER:
-        chosen += _FULL_PLANNER
+        chosen += [*_FULL_PLANNER, *[tools.ReplaceableTable] * (Trait.BATCH in traits)]
+    if Trait.BATCH in traits:
+        chosen += _IN_BATCHES.get(role, ())
     if tools.Visit in chosen and {Trait.SCHEMA, Trait.TABLES} & set(traits):
         chosen.append(tools.VisitFor)
     for trait in traits:
@@ -109,12 +117,14 @@ def instructed(agent: Agent, agents: AgentsConfig) -> Agent:
 
 
 def all_prompts(replaced: Mapping[PromptName, str]) -> dict[str, str]:
-    """A role's prompt is replaced in every system, unless its `-schema` form is given a text of its own."""
-    stand_ins = {f"{name}-schema": text for name, text in replaced.items() if f"{name}-schema" in _SHIPPED_PROMPTS}
-    return _SHIPPED_PROMPTS | stand_ins | {str(name): text for name, text in replaced.items()}
+    """A prompt is replaced in all its forms, such as `-schema` and `-batch`, unless one is given a text of its own."""
+    plainest_first = sorted(replaced, key=len)
+    stand_ins = {form: replaced[name] for name in plainest_first for form in _SHIPPED_PROMPTS if form.startswith(name)}
+    return _SHIPPED_PROMPTS | stand_ins
 
 
 def _instructions(role: Role, traits: tuple[Trait, ...], replaced: Mapping[PromptName, str]) -> str:
     added = (trait for trait in traits if trait in _ADDED or (trait is Trait.TABLES and role.leads))
-    prompts = all_prompts(replaced)
-    return "\n".join(prompts[name] for name in (f"{role}-schema" if Trait.SCHEMA in traits else role, *added))
+    prompts, own = all_prompts(replaced), f"{role}-schema" if Trait.SCHEMA in traits else role
+    own = f"{own}-batch" if Trait.BATCH in traits and f"{own}-batch" in prompts else own
+    return "\n".join(prompts[name] for name in (own, *added))

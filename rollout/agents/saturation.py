@@ -26,7 +26,8 @@ def rows_saturated(agents: Sequence[Agent], table: TableLog) -> bool:
 
 
 def tries(agents: Sequence[Agent]) -> Counter[tuple[Key, str]]:
-    return Counter((identity(agent.assignment.row), column) for agent in agents for column in agent.assignment.columns)
+    gaps = (gap for agent in agents for gap in agent.assignment.gaps)
+    return Counter((identity(gap.row), column) for gap in gaps for column in gap.columns)
 
 
 def untried_cells(agents: Sequence[Agent], table: TableLog) -> int:

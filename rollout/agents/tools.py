@@ -12,10 +12,18 @@ _ONE_AS_A_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str 
 Names = Annotated[list[Text], _ONE_AS_A_LIST]
 Cells = dict[str, str | None]
 Row = Text | list[Text]
+Entry = list[str | None] | Cells
+"""A row's values, in the order of its agent's columns or by their names."""
 Strategy = Literal["list", "part", "constraints", "similar", "gaps"]
 Where = Annotated[
     dict[str, str], Field(description='For each column: pending, filled, n/a, disputed, "> 5", "< 5", or some text.')
 ]
+
+
+def _rows(given: object) -> object:
+    """One row may be given on its own."""
+    flat = isinstance(given, list) and given and not any(isinstance(own, list | dict) for own in given)
+    return [given] if flat or isinstance(given, dict) else given
 
 
 class ToolError(Exception):
@@ -74,6 +82,10 @@ class Search(Tool):
     """Find pages."""
 
     query: Text
+
+    @property
+    def queries(self) -> list[str]:
+        return [self.query] if isinstance(self.query, str) else self.query
 
 
 class Visit(Tool):
@@ -151,6 +163,46 @@ class VisitFor(Visit):
     """Read a page, or only its passages about a goal."""
 
     goal: str = ""
+
+
+class SearchMany(Search):
+    """Find pages. The queries of one call share its hits, and each gets at least its best."""
+
+    query: Names = Field(min_length=1)  # type: ignore[assignment]
+
+
+class AddRowArrays(AddRows):
+    """Add rows. Where rows share a key, end the later ones' keys with {2}, {3} and so on."""
+
+    rows: Annotated[list[Text | Entry], _ONE_AS_A_LIST] = Field(  # type: ignore[assignment]
+        min_length=1,
+        description="Each a key, or an array in the order of the columns, with null for a value not shown.",
+    )
+
+
+class WriteRowArrays(Tool):
+    """Write rows, each an array in the order of the columns."""
+
+    rows: Annotated[list[Entry], BeforeValidator(_rows)] = Field(
+        min_length=1, description="null leaves a cell as it is."
+    )
+
+    @classmethod
+    def name(cls) -> str:
+        return WriteCells.name()
+
+
+class FillBatches(FillCells):
+    """Send fillers to the rows with pending cells."""
+
+
+class ReplaceableTable(CreateTableWithConstraints):
+    """Start the table. The key is the columns that name a row."""
+
+    replace: bool = Field(
+        default=False,
+        description="Replace the table in use. If the key is the same, columns that stay keep their cells.",
+    )
 
 
 class Delegate(Tool):

@@ -47,6 +47,19 @@ def learn(
 
 
 @app.command()
+def ceiling(
+    data: Annotated[Path, Option(help="A data set, or a folder of WideSearch or DeepWideSearch as published.")],
+    overrides: Overrides = None,
+    tasks: Annotated[int | None, Option(min=1, help="Play only the first of its tasks.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Play a perfect player over pages made from the gold tables: the agents' best Item-F1, and tokens a cell."""
+    from rowcall.scripts.bench.ceiling import Ceiling, bench_ceiling
+
+    show(bench_ceiling(data, tasks, overrides or ()), as_json, Ceiling.print)
+
+
+@app.command()
 def update(
     run: Annotated[Path | None, Argument(help="A run folder with GRPO episodes. By default, a tiny Qwen3's.")] = None,
     out: NewOut = None,

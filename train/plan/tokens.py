@@ -17,5 +17,5 @@ def conversation_tokens(agents: AgentsConfig, model: ModelConfig) -> int:
 
 def trained_conversations(agents: AgentsConfig, roles: Roles) -> int:
     """In one episode."""
-    subagents = min(ASSUMED_SUBAGENTS, agents.subagents)
+    subagents = min(ASSUMED_SUBAGENTS, agents.budget("subagents"))
     return {"planner": 1, "subagent": subagents, "both": 1 + subagents}[roles]

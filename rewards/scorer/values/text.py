@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 MAX_READ_CHARS = 2000
 """Longer text is not read as a number, a date or a name, and is only compared with other text."""
@@ -71,5 +72,6 @@ def places_of(value: str, text: str) -> Iterator[int]:
         start = text.find(value, start + 1)
 
 
+@lru_cache(maxsize=2**10)
 def spaced(text: str) -> str:
     return " ".join(fold(text).split())

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from rowcall.configs.agents import AgentsConfig
 from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.tasks import Task
-from rowcall.rollout.episode import Agent, Role, Turn
-from rowcall.rollout.policies.demonstrator import react, table
+from rowcall.rollout.episode import Agent, Role, Trait, Turn
+from rowcall.rollout.policies.demonstrator import batches, react, table
 from rowcall.rollout.policies.demonstrator.gold_lookup import GoldLookup
 
 _SCRIPTS = {
@@ -20,20 +20,24 @@ _SCRIPTS = {
     Role.DELEGATOR: react.delegate,
     Role.HELPER: react.help_out,
 }
+_IN_BATCHES = _SCRIPTS | {Role.FINDER: batches.find, Role.FILLER: batches.fill}
 
 
 @dataclass
 class Demonstrator:
     task: Task
     limits: AgentsConfig = field(default_factory=AgentsConfig)
+    max_tokens: int = 2048
+    """Of the model that is to learn from it. Rows that would not fit in one reply are written over several."""
 
     def __post_init__(self) -> None:
-        self._lookup = GoldLookup(self.task, self.limits)
+        self._lookup = GoldLookup(self.task, self.limits, self.max_tokens)
 
     @classmethod
-    def policies(cls, task: Task, limits: AgentsConfig | None = None) -> Policies:
-        player = cls(task, limits or AgentsConfig())
+    def policies(cls, task: Task, limits: AgentsConfig | None = None, max_tokens: int = 2048) -> Policies:
+        player = cls(task, limits or AgentsConfig(), max_tokens)
         return Policies(player, player)
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:
-        return Turn(_SCRIPTS[agent.role](self._lookup, agent), "demonstrator")
+        scripts = _IN_BATCHES if Trait.BATCH in agent.traits else _SCRIPTS
+        return Turn(scripts[agent.role](self._lookup, agent), "demonstrator")

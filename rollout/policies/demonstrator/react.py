@@ -9,14 +9,14 @@ from rowcall.rewards.scorer.values.text import shows
 from rowcall.rewards.write_log import Key
 from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.episode import Agent
-from rowcall.rollout.policies.demonstrator.gold_lookup import Cells, GoldLookup, read_for, reports
-
-_NOT_FOUND = Reply("Not found.")
+from rowcall.rollout.policies.demonstrator.gold_lookup import NOT_FOUND, Cells, GoldLookup, read_for, reports
 
 
 def solve(lookup: GoldLookup, agent: Agent) -> Reply:
-    if lookup.task.answers and not lookup.constraints:
+    if lookup.follows_hops:
         return _follow_hops(lookup, agent)
+    if hops := lookup.task.leads.hops[len(agent.turns) :]:
+        return lookup.reply([Call.of("search", query=hops[0].query)])
     rows = lookup.rows_in(read_for(agent, lookup.lists))
     if calls := lookup.look_up(agent, lookup.lists, complete=len(rows) == len(lookup.rows)):
         return lookup.reply(calls)
@@ -25,7 +25,7 @@ def solve(lookup: GoldLookup, agent: Agent) -> Reply:
     calls = [
         call for row in rows for call in lookup.look_up(agent, queries[row], len(cells[row]) == len(lookup.wanted))
     ]
-    has_turns = len(agent.turns) + 1 < lookup.limits.planner_turns
+    has_turns = len(agent.turns) + 1 < lookup.limits.budget("planner_turns")
     return lookup.reply(calls) if calls and has_turns else _answer(lookup, cells)
 
 
@@ -34,7 +34,7 @@ def delegate(lookup: GoldLookup, agent: Agent) -> Reply:
     rows = lookup.rows_in("\n".join(told.get(lead, "") for lead in lookup.lists))
     tasks = [*lookup.lists, *(_row_task(lookup, row) for row in rows if lookup.wanted)]
     calls = [Call.of("delegate", task=task) for task in tasks if task not in told]
-    if calls and len(agent.turns) + 1 < lookup.limits.planner_turns:
+    if calls and len(agent.turns) + 1 < lookup.limits.budget("planner_turns"):
         return lookup.reply(calls)
     return _answer(
         lookup, {row: lookup.cells_in(told.get(_row_task(lookup, row), ""), row, lookup.wanted) for row in rows}
@@ -50,7 +50,7 @@ def help_out(lookup: GoldLookup, agent: Agent) -> Reply:
         row = next(row for row in lookup.rows if _row_task(lookup, row) == task)
         found = [f"{column}: {value}" for column, value in lookup.cells_in(read, row, lookup.wanted).items()]
         calls = lookup.look_up(agent, lookup.queries(row, lookup.wanted), complete=len(found) == len(lookup.wanted))
-    return lookup.reply(calls) if calls else Reply("\n".join(found)) if found else _NOT_FOUND
+    return lookup.reply(calls) if calls else Reply("\n".join(found)) if found else NOT_FOUND
 
 
 def _follow_hops(lookup: GoldLookup, agent: Agent) -> Reply:
@@ -58,7 +58,7 @@ def _follow_hops(lookup: GoldLookup, agent: Agent) -> Reply:
     if answer := next((answer for answer in lookup.task.answers if shows(read, answer)), None):
         return lookup.reply([Call.of("answer", answer=answer)])
     queries = lookup.lists[len(agent.turns) :]
-    return lookup.reply([Call.of("search", query=queries[0])]) if queries else _NOT_FOUND
+    return lookup.reply([Call.of("search", query=queries[0])]) if queries else NOT_FOUND
 
 
 def _row_task(lookup: GoldLookup, row: Key) -> str:
@@ -71,7 +71,7 @@ def _answer(lookup: GoldLookup, found: Mapping[Key, Cells]) -> Reply:
         row: dict(zip(lookup.key, row, strict=True)) | cells for row, cells in found.items() if lookup.qualifies(cells)
     }
     if not kept:
-        return _NOT_FOUND
+        return NOT_FOUND
     if lookup.task.answers:
         return lookup.reply([Call.of("answer", answer=" ".join(next(iter(kept))))])
     columns = lookup.task.gold.columns
