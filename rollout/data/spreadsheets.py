@@ -15,7 +15,6 @@ from rowcall.models.checkpoint import fingerprint
 from rowcall.rewards.scorer.cells import read_value
 from rowcall.rewards.scorer.markdown import table_in
 from rowcall.rewards.scorer.table import Table
-from rowcall.rewards.scorer.values.dates import Date
 from rowcall.rewards.scorer.values.text import name_of, normalise
 from rowcall.rollout.data.workbooks import Spelling, exact, open_sheets
 from rowcall.rollout.store.files import open_text
@@ -65,22 +64,25 @@ def copies_of(tables: Collection[Path]) -> Callable[[Path], bool]:
     return lambda path: not known.isdisjoint(marks(path))
 
 
-def oddities(path: Path, table: Table, other: Table, key: Sequence[str]) -> Iterator[str]:
-    """What a spreadsheet may have added to one table and not to the other. It cannot safely be taken out."""
-    own, others = (
-        dict(zip(map(normalise, t.columns), zip(*t.rows, strict=True), strict=False)) for t in (table, other)
-    )
-    for name in {normalise(name) for name in key} & own.keys() & others.keys():
-        extra = {normalise(cell or "") for cell in own[name]} - {normalise(cell or "") for cell in others[name]}
-        if "" in extra:
-            yield f"{path} has a row with no {name}, such as a row of units or a note. It counted as a row."
-        if total := next(iter(extra & _TOTALS), None):
-            yield f"{path} has a row named {total}. It counted as a row."
-    for name in own.keys() & others.keys():
-        serials = all(re.fullmatch(r"(\d{4,5}(\.\d+)?)?", cell or "") for cell in own[name][:100])
-        dates = (isinstance(read_value(cell or ""), Date) for cell in others[name][:100])
-        if serials and any(own[name]) and any(dates):
-            yield f"{path} has numbers for the dates of {name}. Save day counts as dates."
+def without_margins(table: Table, other: Table, key: Sequence[str]) -> tuple[Table, list[str]]:
+    """Without a row of units under the header and a row of totals at the end, unless the other table has one too."""
+    names = set(map(normalise, key))
+
+    def keys(of: Table) -> list[str]:
+        places = [at for at, name in enumerate(of.columns) if normalise(name) in names]
+        return ["".join(normalise(row[at] or "") for at in places) for row in of.rows] if places else []
+
+    own, others, rows, dropped = keys(table), set(keys(other)), table.rows, []
+    if own and own[-1] in _TOTALS - others:
+        rows, dropped = rows[:-1], ["totals"]
+    if (
+        len(own) > 1
+        and own[0] == ""
+        and "" not in others
+        and all(isinstance(read_value(c or ""), str) for c in rows[0])
+    ):
+        rows, dropped = rows[1:], ["units", *dropped]
+    return Table(table.columns, rows), dropped
 
 
 def read_table(path: Path, wanted: Sequence[str] = (), spell: Spelling = exact) -> Table:
@@ -95,8 +97,9 @@ def read_table(path: Path, wanted: Sequence[str] = (), spell: Spelling = exact) 
             return _best_table(sheets, wanted, path)
     with open_text(path) as file:
         text = file.read()
-    if "\0" in text:
+    if "\0" in text[:2]:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.")
+    text = text.replace("\0", "")  # fixed-width exports pad with it
     if max(map(text.count, f"{_DELIMITERS}\n")) > 2 * MAX_CELLS:
         raise _too_many_cells(path)
     rule = _MARKDOWN_RULE.search(text)

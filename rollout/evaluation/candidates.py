@@ -10,7 +10,7 @@ from rowcall.configs.load import Overrides, Source, build_config, load_config, m
 from rowcall.configs.schema import Config
 from rowcall.models.checkpoint import find_checkpoint, read_manifest
 from rowcall.models.export.package import AGENTS, Agents
-from rowcall.rollout.evaluation.recorded import WITHHELD, Settings, checkpoint_settings, export_settings, trained_agents
+from rowcall.rollout.evaluation.recorded import Settings, Withheld, checkpoint_settings, export_settings, trained_agents
 from rowcall.rollout.store.jsonl import read_json
 from rowcall.rollout.store.run_folder import differences
 
@@ -76,12 +76,10 @@ def _require_distinct(names: Sequence[str]) -> None:
 
 
 def _build(settings: Settings, overrides: Overrides, origin: str) -> Config:
-    search = overridden(settings, overrides).get("search")
-    if isinstance(search, dict) and search.get("engine") is WITHHELD:
-        raise InputError(
-            "the checkpoint was trained with a search engine of its own. Code that a checkpoint names is never run, "
-            "so pass it yourself, as in search.engine=search.py:Engine, or choose another."
-        )
+    for section in overridden(settings, overrides).values():
+        for value in section.values() if isinstance(section, dict) else ():
+            if isinstance(value, Withheld):
+                raise InputError(value.reason)
     return build_config(settings, overrides, origin)
 
 

@@ -14,7 +14,7 @@ from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.conventions import Conventions, respell
 from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.dataset import Dataset
-from rowcall.rollout.data.spreadsheets import oddities
+from rowcall.rollout.data.spreadsheets import without_margins
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.scoring.grading import Grader, judging_notes, open_grader
 from rowcall.rollout.scoring.outputs import read_answer, read_reference
@@ -30,6 +30,7 @@ async def score_files(
     """The scores, and `notes` on what may have lowered them that is not the answer's fault."""
     gold, own_key = read_reference(gold_path, key)
     answer = read_answer(answer_path, gold)
+    (gold, of_gold), (answer, of_answer) = without_margins(gold, answer, key), without_margins(answer, gold, key)
 
     def read_as(conventions: Conventions) -> tuple[Task, Table]:
         try:
@@ -46,7 +47,8 @@ async def score_files(
         cause = f"{answer_path} {found}, and gold has {' | '.join(gold.columns)}. So every score is 0."
         return asdict(score) | {"notes": [cause]}
     notes = judging_notes([(task, score)]) if judge is None else []
-    notes += [*oddities(gold_path, gold, answer, key), *oddities(answer_path, answer, gold, key)]
+    for path, margins in ((gold_path, of_gold), (answer_path, of_answer)):
+        notes += [f"{path} has a row of {margin}, which was left out." for margin in margins]
     for name, supposing in _OTHER_READINGS.items() if score.item_f1 < 1 else ():
         other = read_as(replace(conventions, **{name: True}))
         if other != (task, table) and (higher := (await Grader().score(*other)).item_f1) > score.item_f1:

@@ -1,5 +1,6 @@
 """Typed records, one JSON object on each line. A record with a canary is encrypted, so that crawlers never read it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ from rowcall.rollout.store.cipher import decrypt, digest, encrypt
 from rowcall.rollout.store.files import open_text
 
 T = TypeVar("T")
+_NO_RECORD = re.compile(r"\s*(?:$|#|//|```)")  # blank, a comment, or the fence of a chat that it was copied from
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +29,18 @@ def read_jsonl(path: Path, kind: type[T]) -> Iterator[T]:
 
 
 def read_numbered(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
-    """Each record with its place, for messages about it."""
-    with open_text(path) as lines:
-        for number, line in enumerate(lines, start=1):
-            if line.strip():
+    """Each record with its place, for messages about it. The file may also be one JSON array."""
+    with open_text(path) as file:
+        lines = ((number, line) for number, line in enumerate(file, start=1) if not _NO_RECORD.match(line))
+        for at, (number, line) in enumerate(lines):
+            if at == 0 and line.lstrip().startswith("["):
+                items = parse_json(line + "".join(rest for _, rest in lines), list[Any], str(path))
+                for count, item in enumerate(items, start=1):
+                    place = f"{path}, item {count}"
+                    yield place, parse_json(dump(item).decode(), kind, place)
+            else:
                 place = f"{path}, line {number}"
-                yield place, parse_json(line, kind, place)
+                yield place, parse_json(line.rstrip().removesuffix(","), kind, place)
 
 
 def read_json(path: Path, kind: type[T]) -> T:

@@ -67,3 +67,29 @@ def test_a_moved_runs_evaluation_resumes_and_is_quoted_in_its_export(configure, 
     moved = config.out.rename(tmp_path / "moved")
     assert rowcall.evaluate(config, overrides={"out": moved}, resume=True) == report  # down to the seconds taken
     assert "| Item-F1 |" in (rowcall.export(moved, tmp_path / "export") / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("recorded", "address"),
+    [
+        ("judge.name=j judge.api_key_env=MY_KEY", "judge.url"),
+        ("roles=subagent partner.name=p partner.api=chat partner.api_key_env=MY_KEY", "partner.url"),
+        ("search.engine=retriever search.api_key_env=MY_KEY", "search.url"),
+        ("search.engine=serper", "search.url"),
+        ("search.engine=serper search.pages=jina", "search.jina_url"),
+    ],
+)
+def test_no_key_goes_to_another_machine_on_a_checkpoints_word(configure, tmp_path, recorded, address):
+    def candidate(url, *overrides):
+        config = configure(*recorded.split(), f"{address}={url}")
+        checkpoint = str(write_checkpoint(tmp_path / url.split("/")[2] / "sft" / "adapter", config))
+        section, name = address.split(".")
+        return getattr(
+            getattr(resolve_candidates([checkpoint], None, ["out=.", *overrides])[checkpoint], section), name
+        )
+
+    theirs, local = "https://strangers.example/v1", "http://127.0.0.1:8000/v1"
+    with pytest.raises(InputError, match=f"pass {address}={theirs}"):
+        candidate(theirs)
+    assert candidate(theirs, f"{address}={theirs}") == theirs
+    assert candidate(local) == local

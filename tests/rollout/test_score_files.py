@@ -116,14 +116,33 @@ def test_an_ambiguous_spelling_is_not_guessed_in_silence(score):
 @pytest.mark.parametrize(
     ("saved", "note"),
     [
-        (CLEAN + "Total,26238,,\n", "a row named total"),
-        (CLEAN.replace("Code\n", "Code\n,thousands,,\n"), "a row with no city"),
-        ("City,People,Founded,Code\nOslo,1234.5,43894,007\n", "numbers for the dates of founded"),
+        (CLEAN + "Total,26238,,\n", "a row of totals"),
+        (CLEAN.replace("Code\n", "Code\n,thousands,,\n"), "a row of units"),
     ],
 )
-def test_what_a_spreadsheet_may_have_added_is_pointed_out(score, saved, note):
-    assert all(note in " ".join(score(*files)["notes"]) for files in ((CLEAN, saved), (saved, CLEAN)))
+def test_rows_of_totals_and_units_are_left_out_and_noted(score, saved, note):
+    for result in (score(CLEAN, saved), score(saved, CLEAN)):
+        assert result["item_f1"] == 1 and note in " ".join(result["notes"])
     assert score(saved, saved)["notes"] == []
+
+
+def test_a_false_row_without_a_key_still_costs(score):
+    assert score(CLEAN, CLEAN.replace("Code\n", "Code\n,12,2020-01-01,x\n"))["item_precision"] == pytest.approx(3 / 4)
+
+
+def test_dates_saved_as_day_counts_are_dates(score):
+    saved = CLEAN.replace("2020-03-04", "43894").replace("1999-12-25", "36519").replace("2001-01-02", "36893")
+    assert score(CLEAN, saved)["item_f1"] == score(saved, CLEAN)["item_f1"] == 1
+    assert score(CLEAN, saved.replace("43894", "43895"))["item_f1"] == pytest.approx(11 / 12)
+
+
+def test_years_and_counts_are_not_taken_for_day_counts(score):
+    assert score("city,on\nOslo,1905-07-12\n", "city,on\nOslo,2020\n")["item_f1"] == 0.5
+    assert score("city,people\nOslo,43894.0\n", "city,people\nOslo,43894\n")["item_f1"] == 1
+
+
+def test_padding_with_nul_changes_nothing(score):
+    assert score(CLEAN, CLEAN.replace("Oslo", "Oslo\0\0"))["item_f1"] == 1
 
 
 def test_other_columns_score_nothing_and_the_note_says_why(score):
