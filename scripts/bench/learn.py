@@ -17,7 +17,7 @@ from rowcall.scripts.bench.tracks import ROWCALL, STOCK, Track
 from rowcall.scripts.streams import libraries_on_stderr
 from rowcall.scripts.terminal import print_rows
 
-TUNING_SEED, TUNING_SHARE, ABLATION_SEED = 100, 0.5, 200
+TUNING_SEED, TUNING_SHARE = 100, 0.5
 _ABLATIONS = ("grpo.dispatch_groups=0 grpo.groups_per_step=1", "grpo.credit=shared")
 
 
@@ -34,6 +34,9 @@ class Rules:
 
     def limit(self, side: str) -> float:
         return self.seconds * (self.patience if side == STOCK else 1)
+
+    def times(self, side: str) -> list[float]:
+        return [self.limit(side) * mark / self.marks for mark in range(1, self.marks + 1)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,26 +83,29 @@ class HeldOutScorer:
         return fmean(task_means(episodes, "item_f1").values())
 
     def tune(self, side: str, settings: str) -> Curve:
-        return self._curve(side, TUNING_SEED, settings, [TUNING_SHARE * self._rules.limit(side)], "validation", 1)
+        return self._curve(side, TUNING_SEED, settings, [TUNING_SHARE * self._rules.limit(side)], "validation", None)
 
     def test(self, side: str, seed: int, settings: str, target: float) -> Curve:
-        count, limit = self._rules.marks, self._rules.limit(side)
-        return self._curve(side, seed, settings, [limit * n / count for n in range(1, count + 1)], "test", target)
+        return self._curve(side, seed, settings, self._rules.times(side), "test", target)
 
     def ablate(self, settings: str) -> list[Curve]:
-        variants = (" ".join([settings, *_ABLATIONS[:count]]) for count in range(len(_ABLATIONS) + 1))
-        return [self._curve(ROWCALL, ABLATION_SEED, own, [self._rules.seconds], "test", 1) for own in variants]
+        """The first is the race's own run, which is not trained again."""
+        variants = (" ".join([settings, *_ABLATIONS[:count]]).strip() for count in range(len(_ABLATIONS) + 1))
+        return [self._curve(ROWCALL, 0, own, self._rules.times(ROWCALL), "test", None) for own in variants]
 
-    def _curve(self, side: str, seed: int, settings: str, marks: Sequence[float], split: Split, target: float) -> Curve:
-        """Adapters are scored after the run, and only until one has reached the target."""
+    def _curve(
+        self, side: str, seed: int, settings: str, marks: Sequence[float], split: Split, target: float | None
+    ) -> Curve:
+        """Adapters are scored after the run, until one has reached the target. Without a target, only the last is."""
         from rowcall.scripts.bench.timed_training import train_timed
 
         name = f"{side}-{sha256(settings.encode()).hexdigest()[:6]}-seed-{seed}"
         config = self._track.config(*settings.split(), f"seed={seed}", f"out={self._track.start.out / name}")
         points = [Point(0, 0, self.score(None, split))]
-        for snapshot in train_timed(config, side == STOCK, marks):
+        snapshots = train_timed(config, side == STOCK, marks)
+        for snapshot in snapshots if target else snapshots[-1:]:
             points.append(Point(snapshot.seconds, snapshot.sampled_tokens, self.score(snapshot.adapter, split)))
-            if points[-1].item_f1 >= target:
+            if target and points[-1].item_f1 >= target:
                 break
         return Curve(side, seed, settings, points)
 

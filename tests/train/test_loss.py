@@ -82,6 +82,13 @@ def test_the_kl_term_is_to_the_policy_that_the_trainer_started_with(random_qwen,
     assert {name.split(".")[-2] for name, own in model.named_parameters() if own.grad is not None} == {"default"}
 
 
+@pytest.mark.parametrize(("decay_steps", "shares"), [(0, [1, 1, 1, 1]), (2, [1, 1, 1, 0.5]), (9, [1, 0.75, 0.5, 0.25])])
+def test_the_learning_rate_falls_over_the_last_steps(random_qwen, tmp_path, decay_steps, shares):
+    trainer = trainer_for(random_qwen, None, tmp_path, "grpo.steps=4", f"grpo.decay_steps={decay_steps}")
+    trainer.create_optimizer_and_scheduler(4)
+    assert [trainer.lr_scheduler.lr_lambdas[0](step) for step in range(4)] == shares
+
+
 @pytest.mark.parametrize(("settings", "ends_safe"), [((), True), (("grpo.max_grad_norm=1e-9",), False)])
 def test_a_rare_large_loss_outweighs_a_common_small_gain_unless_steps_are_cut(
     random_qwen, tmp_path, settings, ends_safe

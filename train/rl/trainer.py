@@ -56,11 +56,10 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         rollouts: Rollouts | None = None,
     ) -> None:
         grpo = config.grpo
+        decay = {"num_decay_steps": min(grpo.decay_steps, grpo.steps), "decay_type": "linear"}
         args = AsyncGRPOConfig(
-            **arguments,
+            **{"lr_scheduler_type": "warmup_stable_decay", "lr_scheduler_kwargs": decay} | arguments,
             max_steps=grpo.steps,
-            lr_scheduler_type="warmup_stable_decay",
-            lr_scheduler_kwargs={"num_decay_steps": min(grpo.decay_steps, grpo.steps), "decay_type": "linear"},
             temperature=grpo.temperature,
             score_centering=False,
             router_aux_loss_coef=0.0,
