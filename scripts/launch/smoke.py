@@ -55,7 +55,7 @@ def _briefly(config: Config) -> dict[str, Any]:
     return {
         "out": config.out / SMOKE,
         "wandb": None,
-        "agents": {"seconds": min(config.agents.seconds, EPISODE_SECONDS)},
+        "agents": {"seconds": min(config.agents.budget("seconds"), EPISODE_SECONDS)},
         "sft": {
             "smoke": True,
             "tasks": config.sft.episodes_per_step,

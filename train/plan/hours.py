@@ -79,8 +79,8 @@ class Timer:
         concurrency = max(1, int(min(config.concurrency, room / at_once)))
         rounds = max(0, episodes / concurrency - 1) + 2  # the slowest episode takes twice as long as the mean
         seconds, bottleneck = self._playing(_times(roles, episodes), roles, workload, rounds, config, phase)
-        if seconds > rounds * config.agents.seconds:
-            seconds, bottleneck = rounds * config.agents.seconds, "agents.seconds, which cuts episodes short"
+        if seconds > (most := rounds * config.agents.budget("seconds")):
+            seconds, bottleneck = most, "agents.seconds, which cuts episodes short"
         notes = (workload.source, *self._notes_on_play(config, phase))
         phase = replace(phase, servers=servers, concurrency=concurrency, assumptions=notes)
         phase = replace(phase, disk_gb=models * episodes * _stored_gb(roles))
@@ -95,7 +95,8 @@ class Timer:
         else:
             roles = self._as_played(self._training, config, phase)
             tasks, episode, source = self._sft_tasks(), _trained(roles, config), self._training.source
-        steps, step = ceil(tasks * sft.epochs / sft.episodes_per_step), episode.times(min(tasks, sft.episodes_per_step))
+        steps = ceil(tasks * sft.epochs / sft.episodes_per_step)
+        step = _packed(episode.times(min(tasks, sft.episodes_per_step)), sft.pack_tokens)
         seconds, rate = self._update("sft", phase, step)
         phase = replace(self._with_step(phase, step), assumptions=(source, rate))
         return _with_time(phase, self._start(phase), min(steps, 2) if sft.smoke else steps, seconds, "training")
@@ -112,7 +113,7 @@ class Timer:
         rounds = episodes / config.concurrency + 1
         validating = episodes and self._playing(_times(roles, episodes), roles, workload, rounds, config, phase)[0]
         playing += validating * validations / grpo.steps  # beside the steps, all but the last
-        training, rate = self._update("grpo", phase, trained)
+        training, rate = self._update("grpo", phase, trained := _packed(trained, grpo.pack_tokens))
         side_by_side = config.hardware.gpus and not config.hardware.colocate and grpo.max_staleness
         seconds = max(playing, training) if side_by_side else playing + training
         written = sum(own.count * own.written for own in played.values())
@@ -228,10 +229,10 @@ def _grpo_step(episode: Roles, config: Config, distinct: float) -> tuple[Roles, 
     offered = {role: roots * episode[role].count for role in own}
     drawn = _drawn({role: stakes[role] / sqrt(costs[role]) for role in own}, offered, grpo.dispatch_groups)
     sampled = {role: whole * episode[role].count + grpo.group_size * drawn[role] for role in own}
-    played = {
-        role: roots * size.count + sampled.get(role, whole * size.count * (1 - reused))
-        for role, size in episode.items()
-    }
+    # The embedded engine computes the samples of a group as one, for as long as they agree.
+    computed = 1 if config.hardware.gpus else distinct + (1 - distinct) / grpo.group_size
+    played = {role: (roots + whole * (1 - reused)) * size.count for role, size in episode.items()}
+    played |= {role: roots * episode[role].count + computed * sampled[role] for role in own}
     for sender in (role for role in own if role is not Role.FILLER):
         for sent in (role for role in episode if role is Role.FILLER or (sender.leads and not role.leads)):
             played[sent] += grpo.group_size * drawn[sender] * stakes[sender] * episode[sent].count * (1 - reused)
@@ -258,6 +259,12 @@ def _player(role: Role, config: Config, phase: Phase) -> str:
 def _trained(roles: Roles, config: Config) -> Conversations:
     own = [roles[role] for role in roles if role.among(config.roles)]
     return pooled(own) if own else Conversations(0, 0, 0, 0, 0, 0)
+
+
+def _packed(step: Conversations, pack_tokens: int) -> Conversations:
+    """A shared opening is forwarded once in each pass, and once more for each of the roles that a step has."""
+    again = step.shared * min(1, (2 + step.count * step.fresh / pack_tokens) / max(1, step.count))
+    return replace(step, shared=step.shared - again, read=step.read + again)
 
 
 def _in_sequence(episode: Roles, config: Config) -> float:

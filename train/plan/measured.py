@@ -65,17 +65,14 @@ def pace(config: Config, phase: str) -> float | None:
         steps, free = _steps(config.out / phase), {"grpo" if phase == "sft" else "sft", "teacher", "eval"}
         alike = len(steps) > 1 and _alike(config.out / phase, config.with_frozen_partner(), free)
         return fmean(step["perf/step_s"] for step in steps) if alike else None
-    paces = []
+    paces, finished = [], (config.out / phase / run_folder.REPORT).exists()
     for journal in _journals(config, phase):
         played = config.as_taught() if phase == "teach" else config.with_frozen_partner().as_evaluated()
+        saved = _alike(journal.parent, played, {"sft", "grpo", "validation", "concurrency", "data"})
         seconds = [own.seconds for own in _first(journal, _Timed)]
-        if saved := _alike(journal.parent, played, {"sft", "grpo", "validation", "concurrency", "data"}):
-            # By Little's law, once the episodes that began together have ended.
-            if (
-                len(seconds) >= min(saved.concurrency, _MOST_RECORDS)
-                or (config.out / phase / run_folder.REPORT).exists()
-            ):
-                paces += [max(fmean(seconds) / saved.concurrency, max(seconds) / lines(journal))] if seconds else []
+        # By Little's law, once the episodes that began together have ended.
+        if saved and seconds and (finished or len(seconds) >= min(saved.concurrency, _MOST_RECORDS)):
+            paces.append(max(fmean(seconds) / saved.concurrency, max(seconds) / lines(journal)))
     return fmean(paces) if paces else None
 
 

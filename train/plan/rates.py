@@ -13,7 +13,7 @@ SERVING_SHARE, TRAINING_SHARE, BANDWIDTH_SHARE = 0.5, 0.35, 0.7
 EXPERTS_SHARE = 0.5
 """Of those, for a mixture of experts, whose matrices are small."""
 # One AMD EPYC core with bfloat16, in SFT and evaluation of the `wikitables` recipe.
-CORE_FLOPS, CORE_BYTES_PER_SECOND = 135e9, 10e9
+CORE_FLOPS, CORE_BYTES_PER_SECOND = 135e9, 20e9
 FURTHER_CORE, USEFUL_CORES = 0.7, 16
 TURN_SECONDS, SEARCH_SECONDS = 0.002, 0.003
 """Of the one process that runs all the agents."""
@@ -68,4 +68,4 @@ def _cpu_rates() -> Rates:
         f"The CPU is assumed to reach {speed * CORE_FLOPS / 1e9:.0f} GFLOPS on {cores} idle "
         f"{'core' if cores == 1 else 'cores'}, {'with' if bfloat16 else 'without'} bfloat16."
     )
-    return Rates(speed * CORE_FLOPS, speed * CORE_FLOPS, speed * CORE_BYTES_PER_SECOND, 0.01, 7, source)
+    return Rates(speed * CORE_FLOPS, speed * CORE_FLOPS, speed * CORE_BYTES_PER_SECOND, 0.005, 7, source)

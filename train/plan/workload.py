@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 from math import ceil
-from os.path import commonprefix
+from operator import eq
 from pathlib import Path
 from statistics import fmean
 
@@ -146,7 +146,7 @@ def _conversations(episodes: Sequence[Episode], chat: ChatFormat | None) -> Iter
     unit = 1 if chat else CHARS_PER_TOKEN
     for agent in (agent for episode in episodes for agent in episode.agents if agent.turns):
         opening, read, written = _in_tokens(agent, chat) if chat else _in_characters(agent)
-        shared = len(commonprefix([opening, before.get(agent.role, opening[:0])]))  # type: ignore[arg-type]
+        shared = sum(takewhile(bool, map(eq, opening, before.get(agent.role, ()))))
         before[agent.role], searches = opening, sum(turn.searches for turn in agent.turns)
         yield (
             agent.role,
