@@ -1,6 +1,7 @@
-"""The machines of a job."""
+"""The machines of a job, and what its plan assumes."""
 
 from pydantic import (
+    Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -26,3 +27,18 @@ class HardwareConfig(Section):
     """The address that vLLM servers listen on."""
     collective_seconds: PositiveInt = 1800
     """How long a rank waits for the others in a forward or backward pass. Waiting for episodes has no limit."""
+
+
+class AssumedData(Section):
+    """What `plan` takes the data to be like, where it cannot read it."""
+
+    rows: PositiveInt = 30
+    """Of a task's table."""
+    eval_rows: PositiveInt | None = None
+    """Of one in `eval.data`. By default, as many."""
+    columns: PositiveInt = 6
+    """With the key."""
+    deep_share: float = Field(default=0, ge=0, lt=1)
+    """Of the training tasks, those that ask for one short answer."""
+    page_chars: PositiveInt = 4500
+    """The length of a page."""

@@ -13,7 +13,7 @@ from pydantic import (
 
 from rowcall.configs.agents import AgentsConfig, SkillsConfig
 from rowcall.configs.evaluation import EvalConfig, GainConfig, RolloutConfig, ValidationConfig
-from rowcall.configs.hardware import HardwareConfig
+from rowcall.configs.hardware import AssumedData, HardwareConfig
 from rowcall.configs.model import THINKING, JudgeConfig, ModelConfig, Sampling, TeacherConfig
 from rowcall.configs.rewards import ITEM_F1, Reward, Rewards, weighted
 from rowcall.configs.search import SearchConfig
@@ -51,6 +51,7 @@ class Config(Section):
     stages: Annotated[tuple[StageName, ...], Listed] = Field(default=("sft", "grpo", "eval", "export"), min_length=1)
     """What `launch` runs."""
     hardware: HardwareConfig = HardwareConfig()
+    assume: AssumedData = AssumedData()
     agents: AgentsConfig = AgentsConfig()
     search: SearchConfig = SearchConfig()
     skills: SkillsConfig = SkillsConfig()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rowcall.configs.schema import Config
 from rowcall.rollout.data.dataset import Dataset
@@ -13,10 +14,13 @@ class Source:
     weight: float
 
 
-def training_sources(config: Config) -> list[Source]:
+def source_weights(config: Config) -> dict[Path, float]:
     """`data` comes first, with a weight of 1 unless the mix gives it another."""
-    weights = {config.data: 1.0} | {part.data: part.weight for part in config.mix}
-    return [Source(Dataset(folder), weight) for folder, weight in weights.items()]
+    return {config.data: 1.0} | {part.data: part.weight for part in config.mix}
+
+
+def training_sources(config: Config) -> list[Source]:
+    return [Source(Dataset(folder), weight) for folder, weight in source_weights(config).items()]
 
 
 def task_counts(sources: Sequence[Source], total: int | None) -> list[int]:

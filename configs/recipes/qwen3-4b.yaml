@@ -3,29 +3,31 @@
 # Tasks and corpus: Wikipedia tables, and the pages that they link to.
 #   git clone https://github.com/wenhuchen/WikiTables-WithLinks
 #   rowcall data import wikitables WikiTables-WithLinks --out data/wikitables
-# Teacher: Qwen3-32B, thinking, with the best of four episodes kept. `launch` downloads and serves it.
+# Teacher: Qwen3-32B, thinking, with the best of three episodes kept. `launch` downloads and serves it.
 #   pip install -e ".[vllm,deepspeed]"
 #   rowcall launch qwen3-4b
 data: data/wikitables
 out: runs/qwen3-4b
 hardware: {gpus: 8, gpu_gb: 80}
+assume: {rows: 16, columns: 3, page_chars: 700}  # for `plan`, until the data is there
 model:
   name: Qwen/Qwen3-4B
-  serve: {replicas: 4}
+  serve: {replicas: 3}
 teacher:
   name: Qwen/Qwen3-32B
   thinking: true
   max_tokens: 4096
-  serve: {gpus: 2, replicas: 4}
-concurrency: 128
+  serve: {gpus: 4, replicas: 2}
+concurrency: 256
 lora: {rank: 32, alpha: 32}
-sft: {tasks: 2000, epochs: 2, episodes_per_step: 32, ranks: 8}
+sft: {tasks: 2000, teacher_trials: 3, epochs: 2, episodes_per_step: 32, ranks: 8}
 grpo:
   steps: 300
-  groups_per_step: 8    # whole episodes, for the planner
-  dispatch_groups: 128  # and agents played again on their own
+  groups_per_step: 8   # whole episodes, for the planner
+  dispatch_groups: 64  # and agents played again on their own
   dispatch_tasks: 32
-  ranks: 4
+  ranks: 5
   save_steps: 20
   token_price: 0.001
+validation: {tasks: 100, trials: 1}
 eval: {tasks: 200, trials: 2}

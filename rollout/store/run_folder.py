@@ -40,6 +40,7 @@ _WITHOUT_EFFECT = frozenset(
         "retry_seconds",
         "serve",
         "hardware",
+        "assume",
         "stages",
     }
 )

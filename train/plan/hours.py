@@ -11,6 +11,7 @@ from rowcall.configs.schema import Config
 from rowcall.configs.training import TrainConfig
 from rowcall.models.checkpoint import find_checkpoint
 from rowcall.rollout.episode import Role
+from rowcall.train.mix import source_weights
 from rowcall.train.plan import measured
 from rowcall.train.plan.phases import Phase, Server, held
 from rowcall.train.plan.rates import LOADED_BYTES_PER_SECOND, assumed_rates, training_flops
@@ -204,8 +205,7 @@ class Timer:
             yield self._rates.source
 
     def _sft_tasks(self) -> int:
-        config = self._config
-        weights = {config.data: 1.0} | {part.data: part.weight for part in config.mix}
+        config, weights = self._config, source_weights(self._config)
         sizes = {folder: len(self._workloads.tasks(folder, "train") or ()) for folder in weights}
         most = min((sizes[own] * sum(weights.values()) / weights[own] for own in weights if sizes[own]), default=inf)
         return round(min(most, config.sft.tasks or (ASSUMED_TASKS["train"] if most == inf else inf)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import log2
 
 from rowcall.configs.schema import Config
 from rowcall.configs.search import SearchConfig
@@ -13,8 +14,8 @@ from rowcall.train.plan.workload import Conversations, pooled
 
 MOST_SEQUENCES = 256
 """That vLLM decodes at once on an A100."""
-SPLIT_SHARE = 0.85
-"""Of their speed that GPUs keep when a replica is split over several."""
+SPLIT_SHARE = 0.9
+"""Of their speed that GPUs keep, each time that a replica is split over twice as many."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ def _seconds(loads: Sequence[Load], server: Server, shape: Shape, rates: Rates, 
     """For computing and reading the KV cache, and for the passes, each of which reads all the weights."""
     parts = [own for load in loads for own in load.conversations]
     usual, gpus = pooled(parts), len(server.replicas[0].gpus) or 1
-    replicas, speed = len(server.replicas) if on_gpu else 1, gpus * (SPLIT_SHARE if gpus > 1 else 1)
+    replicas, speed = len(server.replicas) if on_gpu else 1, gpus * SPLIT_SHARE ** log2(gpus)
     state, per_token = shape.state_bytes_per_sequence(), shape.kv_bytes_per_token()
     recalled = sum(own.count * own.written * (2 * state + per_token * (own.shared + own.fresh / 2)) for own in parts)
     computing = sum(forward_flops(shape, own) for own in parts) / rates.serving_flops

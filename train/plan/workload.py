@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, takewhile
-from math import ceil
+from math import ceil, prod
 from operator import eq
 from pathlib import Path
 from statistics import fmean
 
 from huggingface_hub import try_to_load_from_cache
 
-from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.model import ModelConfig
 from rowcall.configs.schema import Config
 from rowcall.configs.section import Split
@@ -28,11 +27,14 @@ from rowcall.rollout.episode import Agent, Episode, Role
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.policies.tokens import in_tokens_of
+from rowcall.rollout.search.corpus import Corpus
 from rowcall.rollout.store.files import CORPUS, TASKS
+from rowcall.train.mix import source_weights
 from rowcall.train.plan.made_up import QUESTION, made_up
 
 SAMPLED_TASKS = 12
-ASSUMED_TABLE, DEEP_AS_TABLE = (30, 6), (3, 2)
+DEEP_AS_TABLE = (3, 2)
+"""The rows and columns that a question with one short answer is taken to need."""
 CHARS_PER_TOKEN, CALL_CHARS = 3.5, 70
 MORE_TURNS = 1.5
 """A model searches again, errs and checks, where the demonstrator knows where to look."""
@@ -97,47 +99,63 @@ class Workloads:
         return dataset.split(split, limit) if any(task.split == split for task in dataset.tasks.values()) else []
 
     def training(self, config: Config) -> Workload:
-        weights = {config.data: 1.0} | {part.data: part.weight for part in config.mix}
-        parts = [(self.of(config, folder, "train"), own / sum(weights.values())) for folder, own in weights.items()]
-        roles = _by_role([(role, own.times(share)) for part, share in parts for role, own in part.roles.items()])
-        sources = dict.fromkeys(part.source for part, _ in parts)
-        return Workload(roles, sum(part.cells * share for part, share in parts), " ".join(sources))
+        weights = source_weights(config)
+        return _mixed(
+            [(self.of(config, folder, "train"), own / sum(weights.values())) for folder, own in weights.items()]
+        )
 
     def of(self, config: Config, folder: Path, split: Split) -> Workload:
         tasks, tokenizer = self.tasks(folder, split), _tokenizer_on_disk(config.model.name)
-        key = (folder, split) if tasks else None, tokenizer, config.agents.model_dump_json(), config.search.engine
+        key = folder, split, tokenizer, config.agents.model_dump_json(), config.search.engine, config.assume
         if key not in self._played:
-            chat = load_chat_format(str(tokenizer), False) if tokenizer else None
-            self._played[key] = _demonstrated(config, self._dataset(folder), tasks or [], chat)
+            chat, dataset = load_chat_format(str(tokenizer), False) if tokenizer else None, self._dataset(folder)
+            own = _sampled(config, dataset, tasks, chat) if dataset and tasks else _assumed(config, folder, split, chat)
+            agents, tokens = (whole := pooled([*own.roles.values()])).count, whole.count * whole.length
+            counted = "" if chat else f", at {CHARS_PER_TOKEN} characters each"
+            source = f"{own.source}: {agents:.0f} agents and {tokens:,.0f} tokens an episode{counted}."
+            self._played[key] = replace(own, source=source)
         return self._played[key]
 
 
-def _demonstrated(config: Config, dataset: Dataset | None, tasks: Sequence[Task], chat: ChatFormat | None) -> Workload:
-    by_size, count = sorted(tasks, key=lambda task: _size(task)[0] * _size(task)[1]), min(SAMPLED_TASKS, len(tasks))
+def _sampled(config: Config, dataset: Dataset, tasks: Sequence[Task], chat: ChatFormat | None) -> Workload:
+    """Tasks are taken evenly from the smallest to the largest."""
+    by_size, count = sorted(tasks, key=lambda task: prod(_size(task))), min(SAMPLED_TASKS, len(tasks))
     sample = [by_size[(2 * at + 1) * len(tasks) // (2 * count)] for at in range(count)]
-    if not (dataset and sample):
-        games = [made_up(QUESTION, *ASSUMED_TABLE)]
-        source = "With no tasks to read, each is taken to be a table of {} rows by {} columns".format(*ASSUMED_TABLE)
-    elif config.search.engine == "corpus" and _is_searchable(dataset) and all(task.leads.lists for task in sample):
-        games = [(task, dataset.corpus) for task in sample]
-        source = f"The demonstrator played {count} {sample[0].split} tasks of {dataset.folder.name}"
-    else:
-        games = [made_up(task.question, *_size(task)) for task in sample]
-        source = f"The demonstrator played made-up tables the size of {count} tasks of {dataset.folder.name}"
-    agents: AgentsConfig = config.agents
+    named = f"{count} {sample[0].split} tasks of {dataset.folder.name}"
+    if config.search.engine == "corpus" and _is_searchable(dataset) and all(task.leads.lists for task in sample):
+        return _played([(task, dataset.corpus) for task in sample], config, chat, f"The demonstrator played {named}")
+    games = [made_up(task.question, *_size(task), config.assume.page_chars) for task in sample]
+    return _played(games, config, chat, f"The demonstrator played made-up tables the size of {named}")
+
+
+def _assumed(config: Config, folder: Path, split: Split, chat: ChatFormat | None) -> Workload:
+    own = config.assume
+    rows, deep = own.eval_rows if folder == config.eval.data and own.eval_rows else own.rows, own.deep_share
+    shares = (
+        {(rows, own.columns): 1 - deep, DEEP_AS_TABLE: deep} if deep and split == "train" else {(rows, own.columns): 1}
+    )
+    games = [([made_up(QUESTION, *size, own.page_chars)], share) for size, share in shares.items()]
+    source = (
+        f"With no {split} tasks to read, a table is taken to have {rows} rows by {own.columns} columns, on pages of "
+        f"{own.page_chars:,} characters" + f", and {deep:.0%} of the tasks to be deep" * (len(shares) > 1)
+    )
+    return _mixed([(_played(game, config, chat, source), share) for game, share in games])
+
+
+def _played(games: Sequence[tuple[Task, Corpus]], config: Config, chat: ChatFormat | None, source: str) -> Workload:
+    agents, episodes = config.agents, []
     banks = load_banks(config.skills) if agents.has("skills") else None
-    episodes = [
-        run_blocking(
-            play(task, 0, Demonstrator.policies(task, agents), Environment(RetrievalTools(pages, agents, banks)), 0)
-        )
-        for task, pages in games
-    ]
-    roles = _by_role([(role, own.times(1 / len(episodes))) for role, own in _conversations(episodes, chat)])
-    tokens = sum(own.count * own.length for own in roles.values())
-    counted = "" if chat else f", at {CHARS_PER_TOKEN} characters each"
-    cells = fmean(rows * columns for rows, columns in (_size(task) for task, _ in games))
-    agents_in_one = sum(own.count for own in roles.values())
-    return Workload(roles, cells, f"{source}: {agents_in_one:.0f} agents and {tokens:,.0f} tokens an episode{counted}.")
+    for task, pages in games:
+        environment = Environment(RetrievalTools(pages, agents, banks))
+        episodes.append(run_blocking(play(task, 0, Demonstrator.policies(task, agents), environment, seed=0)))
+    roles = _by_role([(role, own.times(1 / len(games))) for role, own in _conversations(episodes, chat)])
+    return Workload(roles, fmean(prod(_size(task)) for task, _ in games), source)
+
+
+def _mixed(parts: Sequence[tuple[Workload, float]]) -> Workload:
+    roles = _by_role([(role, own.times(share)) for part, share in parts for role, own in part.roles.items()])
+    sources = dict.fromkeys(part.source for part, _ in parts)
+    return Workload(roles, sum(part.cells * share for part, share in parts), " ".join(sources))
 
 
 def _conversations(episodes: Sequence[Episode], chat: ChatFormat | None) -> Iterator[tuple[Role, Conversations]]:
