@@ -4,6 +4,7 @@ Chat templates rewrite earlier turns (Qwen3's drops old thinking), so the templa
 for the text between two replies. What a model sampled is never rendered or encoded again.
 """
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,25 +14,30 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from rowcall.configs.errors import InputError
-from rowcall.models.calls import TAGS, Reply, ToolSchema, open_call, parse_reply, render_reply
+from rowcall.models.calls import TAGS, Reply, Syntax, ToolSchema, open_call, parse_reply, render_reply
 from rowcall.models.pretrained import load_tokenizer
+from rowcall.models.xml_calls import escape_tags
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-_REPLY = "REPLY-7f3a"  # marks where a reply ends in rendered text
+REPLY = "REPLY-7f3a"  # marks where a reply ends in rendered text
+DATE = "26 Jul 2024"  # Llama 3.1's default. Llama 3.2's template would put today's date in every prompt
 _HOW_TO_CALL = 'Call one as <tool_call>{"name": ..., "arguments": {...}}</tool_call>'
-_EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": _REPLY})
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": REPLY})
 
 
 class ControlEscaper:
     """Breaks up control strings with a space, so that text from pages and users stays text."""
 
-    def __init__(self, controls: Iterable[str] = ()) -> None:
+    def __init__(self, controls: Iterable[str] = (), xml: bool = True) -> None:
         self._pattern = re.compile("|".join([*map(re.escape, (*TAGS, *controls)), r"<\|\w+\|>"]))
+        self._xml = xml
 
     def __call__(self, text: str) -> str:
-        return self._pattern.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
+        text = self._pattern.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
+        return escape_tags(text) if self._xml else text
 
 
 class ChatFormat:
@@ -40,22 +46,25 @@ class ChatFormat:
             raise InputError(f"{tokenizer.name_or_path} has no chat template. Use the model's chat variant.")
         self.tokenizer = tokenizer
         self.thinking = thinking
-        added = tokenizer.added_tokens_decoder.values()
-        self._escape = ControlEscaper(
-            token.content for token in added if token.special or token.content.startswith("<")
-        )
 
-        closing = self._render(_EXCHANGE, generate=False).partition(_REPLY)[2]
+        closing = self._render(_EXCHANGE, generate=False).partition(REPLY)[2]
         self.end_of_turn: int = next(iter(self._encode(closing.strip())), tokenizer.eos_token_id)
         self.stop_ids = sorted({self.end_of_turn, tokenizer.eos_token_id, tokenizer.pad_token_id} - {None})
 
         probe = {"type": "function", "function": {"name": "probe", "description": "", "parameters": {}}}
         with_tools = self._render(_EXCHANGE[:1], tools=[probe])
-        self.native_tools = "probe" in with_tools and '<tool_call>\n{"name"' in with_tools
+        native = self._native_syntax(with_tools) if "probe" in with_tools else None
+        self.native_tools, self.syntax = native is not None, native or Syntax.JSON
+
+        added = tokenizer.added_tokens_decoder.values()
+        controls = (token.content for token in added if token.special or token.content.startswith("<"))
+        self._escape = ControlEscaper(controls, xml=self.syntax is not Syntax.JSON)
+
         self._prompt_opens_thinking = with_tools.rstrip().endswith("<think>")
-        self._reply_opens_thinking = thinking and "<think>" in tokenizer.chat_template and "<think>" not in with_tools
-        thinks = self._prompt_opens_thinking or self._reply_opens_thinking
-        self.end_of_thinking = self._encode("</think>")[-1] if thinks else None
+        reply_opens_thinking = thinking and "<think>" in tokenizer.chat_template and "<think>" not in with_tools
+        self.thought_opening = "" if self._prompt_opens_thinking else "<think>\n" if reply_opens_thinking else None
+        """What a reply has before its thinking. None if it does not think."""
+        self.end_of_thinking = None if self.thought_opening is None else self._encode("</think>")[-1]
 
     def system_prompt(self, instructions: str, tools: Sequence[ToolSchema]) -> str:
         """The system message. It lists the tools itself where the template cannot."""
@@ -81,29 +90,49 @@ class ChatFormat:
             if role == "tool" and not self.native_tools:
                 role, texts = "user", ["\n".join(f"<tool_response>\n{text}\n</tool_response>" for text in texts)]
             messages += [{"role": role, "content": text} for text in texts]
-        ids = self._encode(self._render([*_EXCHANGE, *messages]).partition(_REPLY)[2])
+        ids = self._encode(self._render([*_EXCHANGE, *messages]).partition(REPLY)[2])
         return ids[1:] if ids[0] == last_id else ids
 
     def open_call(self, tool: str, thought: Sequence[int] = ()) -> list[int]:
         """The start of a reply that calls a tool, after whatever the model has thought."""
         opens = self._prompt_opens_thinking or self._decode(thought).lstrip().startswith("<think>")
+        call = open_call(tool, self.syntax)
         if not opens:
-            return self._encode(open_call(tool))
+            return self._encode(call)
         ends = {self.end_of_thinking, *self.stop_ids}
-        return [*takewhile(lambda token: token not in ends, thought), *self._encode(f"</think>\n\n{open_call(tool)}")]
+        return [*takewhile(lambda token: token not in ends, thought), *self._encode(f"</think>\n\n{call}")]
 
-    def read(self, ids: Sequence[int]) -> Reply:
+    def read(self, ids: Sequence[int], tools: Sequence[ToolSchema] = ()) -> Reply:
         text = self._decode(ids[:-1] if ids[-1] in self.stop_ids else ids)
-        return parse_reply("<think>" + text if self._prompt_opens_thinking else text)
+        return parse_reply("<think>" + text if self._prompt_opens_thinking else text, tools, self.syntax)
 
-    def write(self, reply: Reply) -> list[int]:
+    def write(self, reply: Reply, tools: Sequence[ToolSchema] = ()) -> list[int]:
         """The ids that this model would sample to give another player's reply."""
-        calls = [replace(call, arguments=self._escape(call.arguments)) for call in reply.calls]
-        text = render_reply(self._escape(reply.content), calls)
-        if self.end_of_thinking is not None:
-            opening = "<think>\n" if self._reply_opens_thinking else ""
-            text = f"{opening}{self._escape(reply.thinking)}\n</think>\n\n{text}"
+        calls = [
+            replace(own, name=self._escape(own.name), arguments=self._escape(own.arguments)) for own in reply.calls
+        ]
+        if self.syntax is not Syntax.JSON:  # values lose JSON's escapes, behind which a tag could have hidden
+            calls = [own if own.error else replace(own, arguments=self._escape_json(own.arguments)) for own in calls]
+        text = render_reply(self._escape(reply.content), calls, tools, self.syntax)
+        if self.thought_opening is not None:
+            text = f"{self.thought_opening}{self._escape(reply.thinking)}\n</think>\n\n{text}"
         return [*self._encode(text), self.end_of_turn]
+
+    def _escape_json(self, text: str) -> str:
+        def escaped(string: re.Match[str]) -> str:
+            return json.dumps(self._escape(json.loads(string[0])), ensure_ascii=False)
+
+        return _JSON_STRING.sub(escaped, text)
+
+    def _native_syntax(self, with_tools: str) -> Syntax | None:
+        """The one that the template asks for, if Rowcall has it. Llama's allows only one call in a turn."""
+        if '<tool_call>\n{"name"' in with_tools:
+            return Syntax.JSON
+        if "<tool_call>\n<function=" not in with_tools:
+            return None
+        call = {"type": "function", "function": {"name": "probe", "arguments": {"flag": True}}}
+        written = self._render([_EXCHANGE[0], {"role": "assistant", "content": "", "tool_calls": [call]}])
+        return Syntax.XML_PYTHON if "\nTrue\n" in written else Syntax.XML
 
     def _render(self, messages: Sequence[Any], tools: Sequence[Any] | None = None, generate: bool = True) -> str:
         return str(
@@ -113,6 +142,7 @@ class ChatFormat:
                 tokenize=False,
                 add_generation_prompt=generate,
                 enable_thinking=self.thinking,
+                date_string=DATE,
             )
         )
 

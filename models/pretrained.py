@@ -1,7 +1,9 @@
 """Loading from the Hub or a folder. torch and transformers take seconds to import, so only a load pays for them."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rowcall.configs.errors import InputError, first_line
@@ -12,11 +14,19 @@ if TYPE_CHECKING:
 
 
 def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
-    """Just as `tokenizer.json` has it. `AutoTokenizer` would take five times as long, importing torch."""
+    """Just as `tokenizer.json` has it. `AutoTokenizer` would take five times as long, importing torch.
+
+    For Qwen3.5, `AutoTokenizer`, and so vLLM, splits words by a rule of its own, whatever the file says.
+    """
     from transformers import PreTrainedTokenizerFast
+    from transformers.models.qwen3_5.tokenization_qwen3_5 import Qwen3_5Tokenizer
+    from transformers.utils.hub import cached_file
 
     with loading(name):
-        return cast("PreTrainedTokenizerFast", PreTrainedTokenizerFast.from_pretrained(name))
+        config = cached_file(name, "config.json", _raise_exceptions_for_missing_entries=False)
+        is_qwen3_5 = config and json.loads(Path(config).read_bytes()).get("model_type", "").startswith("qwen3_5")
+        kind = Qwen3_5Tokenizer if is_qwen3_5 else PreTrainedTokenizerFast
+        return cast("PreTrainedTokenizerFast", kind.from_pretrained(name))
 
 
 def runs_in_bfloat16(name: str) -> bool:
@@ -31,18 +41,36 @@ def runs_in_bfloat16(name: str) -> bool:
     return published == torch.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def auto_class(config: Any) -> Any:
+    """A multimodal checkpoint keeps its published layout, which its adapters must share.
+
+    As a causal LM it would have other module names, and vLLM would load its adapters and apply none of their weights.
+    """
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+
+    return AutoModelForImageTextToText if "vision_config" in config.sub_configs else AutoModelForCausalLM
+
+
 def load_model(name: str) -> Any:
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig
     from transformers.utils.logging import disable_progress_bar
 
     dtype = torch.bfloat16 if runs_in_bfloat16(name) else torch.float32
     disable_progress_bar()
     with loading(name):
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+        model = auto_class(AutoConfig.from_pretrained(name)).from_pretrained(name, dtype=dtype)
+    _drop_vision_tower(model)
     if not torch.cuda.is_available():
         keep_freed_memory()
     return model
+
+
+def _drop_vision_tower(model: Any) -> None:
+    for tower in {"visual", "vision_tower"} & dict(model.base_model.named_children()).keys():
+        setattr(model.base_model, tower, None)
+        left = {type(module).__name__ for module in model.modules()}
+        model._no_split_modules = sorted(left.intersection(model._no_split_modules))  # FSDP looks for each of these
 
 
 @contextmanager

@@ -4,6 +4,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # engines and trainers share th
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,9 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--vllm", metavar="URL", help="also run the engine contract and GRPO against this vLLM server")
-    parser.addoption("--vllm-python", metavar="PATH", help="a Python that has vLLM, to parse the recipes' flags with")
+    parser.addoption(
+        "--vllm-python", metavar="PATH", help="a Python that has vLLM, to parse flags and serve exports with"
+    )
     parser.addoption("--kills", type=int, default=3, help="how many times the fault test kills a process")
 
 
@@ -56,6 +59,14 @@ def random_qwen(tmp_path_factory, demonstrations):
     folder = tmp_path_factory.mktemp("random-qwen")
     create_tiny_qwen(folder, demonstrations, Shape(layers=2, width=64))
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, random_qwen):
+    """The folder of a random model of one of `architectures.py`'s kinds."""
+    from architectures import create_model
+
+    return cache(lambda kind: create_model(tmp_path_factory.mktemp(kind), kind, random_qwen))
 
 
 @pytest.fixture(scope="session")

@@ -5,18 +5,22 @@ import zlib
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig
+
+from rowcall.models.pretrained import auto_class
+from rowcall.train.adapter import lora_targets
 
 
 def reference_model(name, adapter=None):
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = auto_class(AutoConfig.from_pretrained(name)).from_pretrained(name, dtype=torch.float32)
     return PeftModel.from_pretrained(model, adapter) if adapter else model
 
 
 def with_random_adapter(name, seed=0, strength=0.05, **options):
     torch.manual_seed(zlib.crc32(str(seed).encode()))
-    config = LoraConfig(**{"r": 8, "lora_alpha": 12, "target_modules": "all-linear"} | options, task_type="CAUSAL_LM")
-    model = get_peft_model(reference_model(name), config)
+    base = reference_model(name)
+    options = {"r": 8, "lora_alpha": 12, "target_modules": lora_targets(base)} | options
+    model = get_peft_model(base, LoraConfig(**options, task_type="CAUSAL_LM"))
     for parameter_name, parameter in model.named_parameters():
         if "lora_B" in parameter_name:
             torch.nn.init.normal_(parameter, std=strength)

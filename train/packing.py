@@ -1,36 +1,24 @@
 """Prefix-tree packing for both trainers: a prefix that samples share is forwarded once.
 
-This file, `rl/trainer.py` and the benchmarks' `stock.py` hold every use of TRL's private parts.
+This file, `tree.py`, `rl/trainer.py` and the benchmarks' `stock.py` hold every use of TRL's private parts.
 """
 
+import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-import trl.trainer.utils
 from accelerate.utils import DistributedType
 from torch import Tensor
-from torch.nn.attention.varlen import varlen_attn
-from transformers import AttentionInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import AttentionMaskInterface
 from trl.trainer.async_grpo_trainer import DataCollatorForRollout, TreeRow, save_lora_adapter, unpad_tree
 
-from rowcall.models.attention import attend_suffix
+from rowcall.configs.errors import InputError, first_line
+from rowcall.models.families import SUPPORTED, rounding_noise
+from rowcall.train.balance import even_rows
 from rowcall.train.samples import Sample, Step
-
-TREE_ATTENTION = "rowcall_tree"
-
-
-def use_tree_attention(model: Any) -> None:
-    """TRL's own tree attention downloads a GPU kernel. This one needs only torch, and runs on a CPU too."""
-    AttentionInterface.register(TREE_ATTENTION, _tree_attention)
-    AttentionMaskInterface.register(TREE_ATTENTION, lambda **_: None)
-    model.set_attn_implementation(TREE_ATTENTION)
-    # Here the name only decides whether untrained tokens skip the LM head. Most tokens are untrained, on any device.
-    trl.trainer.utils._use_triton = lambda _device: True
+from rowcall.train.tree import layers_that_cannot_follow, score_only_trained_tokens, use_tree_attention
 
 
 def pack(samples: Sequence[Sample], budget: int, ranks: int = 1) -> list[TreeRow]:
@@ -38,12 +26,11 @@ def pack(samples: Sequence[Sample], budget: int, ranks: int = 1) -> list[TreeRow
     # In sorted order, the samples that share most are neighbours.
     samples = sorted(samples, key=lambda sample: sample.ids.tobytes())
     rows = fill_rows(samples, budget)
-    if len(rows) % ranks:
-        wanted = -(-len(rows) // ranks) * ranks
-        evened = fill_rows(samples, min(budget, int(1.25 * sum(len(row.tokens) for row in rows) / wanted)))
-        rows = evened if len(evened) <= wanted else rows
-        rows += [fill_rows([_idle(samples)], budget)[0]] * (wanted - len(rows))
-    return rows
+    if ranks == 1 or not rows:
+        return rows
+    count = -(-len(rows) // ranks) * ranks
+    rows = [row for run in even_rows(samples, budget, count) for row in fill_rows(run, budget)]
+    return rows + fill_rows([_idle(samples)], budget) * (count - len(rows))
 
 
 def collate(row: TreeRow) -> dict[str, Tensor]:
@@ -51,10 +38,11 @@ def collate(row: TreeRow) -> dict[str, Tensor]:
     return batch | {"weights": torch.tensor([sample["weight"] for sample in row.samples])}
 
 
-def forward_row(model: Any, row: dict[str, Tensor]) -> Any:
+def forward_row(model: Any, row: dict[str, Tensor], as_tree: bool = True) -> Any:
     """A token that several samples share is forwarded once. `row["token_index"]` has its place for each of them."""
-    tree = {name: row[name] for name in ("input_ids", "position_ids", "shift_labels")} | unpad_tree(row)
-    return model(**tree, fused_lm_head=True, use_cache=False)
+    inputs = {name: row[name] for name in ("input_ids", "shift_labels")}
+    tree = {"position_ids": row["position_ids"], **unpad_tree(row)} if as_tree else {}
+    return model(**inputs, **tree, fused_lm_head=True, use_cache=False)
 
 
 class PackedSteps:
@@ -64,6 +52,9 @@ class PackedSteps:
     args: Any
     pack_tokens: int
     model: Any
+    temperature = 1.0
+    packs: bool | None = None
+    """Settled before the first step. If not, each sample has a row of its own and the model's own attention."""
     _metrics: Any
 
     def get_batch_samples(self, steps: Any, _count: int, _device: Any) -> tuple[list[dict[str, Step]], None]:
@@ -71,7 +62,9 @@ class PackedSteps:
 
     def training_step(self, model: Any, inputs: dict[str, Step], _items: None = None) -> Tensor:
         step, accelerator = inputs["step"], self.accelerator
-        rows = pack(step.samples, self.pack_tokens, accelerator.num_processes)
+        if self.packs is None:
+            self.packs = self._try_packing(model)
+        rows = pack(step.samples, self.pack_tokens if self.packs else 0, accelerator.num_processes)
         own_rows = rows[accelerator.process_index :: accelerator.num_processes]
         size = step.denominator or step.tokens
         denominator, loss = (torch.tensor(float(value), device=self.args.device) for value in (size, 0))
@@ -96,6 +89,52 @@ class PackedSteps:
         else:  # under FSDP, the trainer would gather the frozen weights too
             save_lora_adapter(self.accelerator.unwrap_model(self.model), self.accelerator, "default", output_dir)
         self.accelerator.wait_for_everyone()
+
+    def _try_packing(self, wrapped: Any) -> bool:
+        """A model of another family must first show that it gives the log-probs of its own forward pass."""
+        model, name = self.model, self.model.config.name_or_path
+        obstacles = [f"it has {kind} layers" for kind in sorted(layers_that_cannot_follow(model))]
+        if model.config.get_text_config().model_type in SUPPORTED and not obstacles:
+            use_tree_attention(model)
+            return True
+        score_only_trained_tokens()
+        own_attention, samples = model.config._attn_implementation, _branching_samples()
+        with torch.no_grad():
+            wrapped.eval()  # each training step turns dropout on again
+            expected = torch.cat([self._plain_logprobs(wrapped, sample) for sample in samples])
+            if fault := self._fault(wrapped, fill_rows(samples, 0), expected, as_tree=False):
+                raise InputError(f"{name} cannot be trained, not even unpacked: {fault}")
+            if not obstacles:
+                use_tree_attention(model)
+                if not (fault := self._fault(wrapped, fill_rows(samples, len(expected) * 2), expected, as_tree=True)):
+                    return True
+                model.set_attn_implementation(own_attention)
+        if self.accelerator.is_main_process:
+            cause = " and ".join(obstacles) or f"when packed, {fault}"
+            print(f"{name} is trained one conversation at a time, which is slower: {cause}", file=sys.stderr)
+        return False
+
+    def _plain_logprobs(self, model: Any, sample: Sample) -> Tensor:
+        ids = torch.tensor(sample.ids, device=self.args.device)
+        logits: Tensor = model(input_ids=ids[None], use_cache=False).logits[0, :-1].float() / self.temperature
+        return logits.log_softmax(-1).gather(1, ids[1:, None])[:, 0]
+
+    def _fault(self, model: Any, rows: Sequence[TreeRow], expected: Tensor, as_tree: bool) -> str:
+        batches = [{name: own.to(expected.device) for name, own in collate(row).items()} for row in rows]
+        try:
+            found = [forward_row(model, row, as_tree).log_probs[0, row["token_index"][0]] for row in batches]
+        except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            return f"it fails with {first_line(error)}"
+        gap = self.accelerator.reduce((torch.cat(found) - expected).abs().mean(), "mean")  # so that ranks agree
+        allowed = rounding_noise(torch.bfloat16 if self.args.bf16 else self.model.dtype)
+        return "" if gap <= allowed else f"its log-probs are off by {gap:.2g}"
+
+
+def _branching_samples() -> list[Sample]:
+    """Short branches on two roots, so that most tokens would notice a neighbour."""
+    rng = np.random.default_rng(0)
+    samples = [np.r_[root, rng.integers(10, 100, 6)] for root in rng.integers(10, 100, (2, 3)) for _ in range(3)]
+    return [Sample(ids, np.arange(len(ids)) > 0, np.zeros(len(ids), np.float32)) for ids in samples]
 
 
 def _idle(samples: Sequence[Sample]) -> Sample:
@@ -130,28 +169,3 @@ def _entry(sample: Sample) -> dict[str, Any]:
         "sampler_ids": np.zeros((length, 0), np.int64),
         "sampler_log_probs": np.zeros((length, 0), np.float32),
     }
-
-
-def _tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **kwargs: Any
-) -> tuple[Tensor, Tensor | None]:
-    """Each chain of the tree attends to the path from the root down to itself."""
-    if "tree_kv_index" not in kwargs:
-        return sdpa_attention_forward(module, query, key, value, mask, **kwargs)
-    longest_chain, longest_path = kwargs["tree_max_seqlen_q"], kwargs["tree_max_seqlen_k"]
-    if longest_path > (kwargs.get("sliding_window") or longest_path) or kwargs.get("softcap"):
-        raise NotImplementedError("packed training supports neither sliding windows nor attention soft-capping")
-    chain_ends, path_ends, scale = kwargs["tree_cu_chains_q"], kwargs["tree_cu_chains_k"], kwargs["scaling"]
-    query = query.to(value.dtype)  # under autocast, norms hand back float32
-    key, value = (states.to(value.dtype).index_select(2, kwargs["tree_kv_index"]) for states in (key, value))
-    if query.is_cuda and query.dtype != torch.float32:
-        q, k, v = (states[0].transpose(0, 1) for states in (query, key, value))
-        k, v = (states.repeat_interleave(q.shape[1] // states.shape[1], dim=1) for states in (k, v))
-        attended = varlen_attn(
-            q, k, v, chain_ends, path_ends, longest_chain, longest_path, scale=scale, window_size=(-1, 0)
-        )
-        assert isinstance(attended, Tensor)
-        return attended[None], None
-    chains, paths = chain_ends.diff().tolist(), path_ends.diff().tolist()
-    parts = zip(query.split(chains, dim=2), key.split(paths, dim=2), value.split(paths, dim=2), strict=True)
-    return torch.cat([attend_suffix(q, k, v, scale).transpose(1, 2) for q, k, v in parts], dim=1), None

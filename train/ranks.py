@@ -96,6 +96,7 @@ def sharding_arguments(settings: TrainConfig) -> dict[str, Any]:
             import deepspeed
 
             deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+            _allow_zero3_on_cpu()
         return {"use_cpu": False, "deepspeed": _ZERO3, "ddp_backend": "gloo" if on_cpu else None}
     if on_cpu:
         _allow_fsdp_on_cpu()
@@ -104,6 +105,11 @@ def sharding_arguments(settings: TrainConfig) -> dict[str, Any]:
 
 def _world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", "1"))
+
+
+def _allow_zero3_on_cpu() -> None:
+    """Under DeepSpeed, accelerate finds no backend for CPU ranks, and each would take itself for the only one."""
+    PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
 
 
 def _allow_fsdp_on_cpu() -> None:

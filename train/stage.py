@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
-from torch.nn import Linear
 from tqdm.auto import tqdm
-from transformers import PrinterCallback, TrainerCallback, set_seed
+from transformers import PrinterCallback, TrainerCallback
 
-from rowcall.configs.errors import InputError, OutageError, RolloutError, StoppedError, ToldToStopError, suggest
-from rowcall.configs.schema import Config
+from rowcall.configs.errors import InputError, OutageError, RolloutError, StoppedError, ToldToStopError
 from rowcall.configs.training import GrpoConfig, TrainConfig
-from rowcall.models.checkpoint import adapter_files, read_manifest
+from rowcall.models.checkpoint import read_manifest
 from rowcall.models.memory import release_memory
-from rowcall.models.pretrained import load_model, runs_in_bfloat16
+from rowcall.models.pretrained import runs_in_bfloat16
 from rowcall.rollout.store import run_folder
 from rowcall.train.divergence import divergence
 from rowcall.train.folder import StageFolder
@@ -149,26 +146,6 @@ def open_stage(folder: StageFolder, resume: bool) -> Iterator[Stage]:
         ranks.from_main(lambda: stack.enter_context(run_folder.locked(folder.path)))
         yield Stage(folder, ranks, ranks.from_main(lambda: folder.open(resume)))
     ranks.wait()
-
-
-def load_trainable(config: Config) -> Any:
-    """The model with its adapter, or with a new one."""
-    model, lora = config.model, config.lora
-    set_seed(config.seed)
-    if model.adapter:
-        adapter_files(model.adapter)
-        return PeftModel.from_pretrained(load_model(model.name), model.adapter, is_trainable=True, torch_device="cpu")
-    new = LoraConfig(
-        r=lora.rank,
-        lora_alpha=lora.alpha,
-        target_modules=list(lora.target_modules) or "all-linear",
-        task_type="CAUSAL_LM",
-    )
-    base = load_model(model.name)
-    linear = {name.rpartition(".")[2] for name, layer in base.base_model.named_modules() if isinstance(layer, Linear)}
-    if unknown := [name for name in lora.target_modules if name.rpartition(".")[2] not in linear]:
-        raise InputError(f"lora.target_modules: the model has no {unknown[0]}. {suggest(unknown[0], sorted(linear))}")
-    return get_peft_model(base, new)
 
 
 def trainer_arguments(folder: Path, settings: TrainConfig, seed: int) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Forward:
         AttentionMaskInterface.register(ATTENTION, lambda **_: None)
         model.set_attn_implementation(ATTENTION)
         self._model = model.eval().requires_grad_(False)
-        config = model.config
+        config = model.config.get_text_config()
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         self.cache = KvCache(config.num_hidden_layers, heads, head_size, next(model.parameters()), cache_bytes)

@@ -43,5 +43,5 @@ class LoraLayers:
         for adapter, mask in self.active:
             if name in adapter.weights:
                 a, b = adapter.weights[name]
-                low_rank = inputs[0][0] @ a
-                output[0].addmm_(low_rank if mask is None else low_rank * mask, b)
+                low_rank = inputs[0].flatten(0, -2) @ a
+                output.view(len(low_rank), -1).addmm_(low_rank if mask is None else low_rank * mask, b)

@@ -1,7 +1,8 @@
 """One completion, from its prompt to its last token."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
@@ -59,6 +60,10 @@ class Request:
             self.logprobs.append(logprob)
             if token != guess or self.ended:
                 return
+
+    def finish(self) -> None:
+        with suppress(InvalidStateError):  # the client hung up
+            self.done.set_result(None)
 
     def computed_blocks(self) -> list[int]:
         """Keys of the blocks before the last id, which still has to be run to give the next logits."""

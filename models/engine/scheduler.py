@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import InvalidStateError
-from contextlib import suppress
 from itertools import islice
 from queue import SimpleQueue
 
@@ -24,6 +22,7 @@ GUESSES_PER_PASS = 256
 class Scheduler:
     def __init__(self, forward: Forward) -> None:
         self.inbox: SimpleQueue[Request] = SimpleQueue()
+        self.lora = forward.lora
         self._forward = forward
         self._cache = forward.cache
         self._drafts = Drafts()
@@ -103,7 +102,7 @@ class Scheduler:
                 request.twins.remove(twin)
                 self._cache.keep(slot, twin.computed_blocks())
                 if twin.is_over:
-                    _finish(twin)
+                    twin.finish()
                 else:
                     self._waiting.insert(0, twin)
 
@@ -117,9 +116,4 @@ class Scheduler:
             if last is not request:
                 self._cache.move(len(self._running), slot, len(last.ids) - 1)
                 self._running[slot] = last
-            _finish(request)
-
-
-def _finish(request: Request) -> None:
-    with suppress(InvalidStateError):  # the client hung up
-        request.done.set_result(None)
+            request.finish()

@@ -14,6 +14,8 @@ from rowcall.models.engine.forward import Forward
 from rowcall.models.engine.lora import BASE
 from rowcall.models.engine.request import Request
 from rowcall.models.engine.scheduler import Scheduler
+from rowcall.models.engine.waves import WaveScheduler
+from rowcall.models.families import SUPPORTED, special_layers
 
 
 class _Completion(BaseModel):
@@ -36,13 +38,10 @@ class _AdapterRequest(BaseModel):
 class Server:
     def __init__(self, name: str, model: Any, cache_bytes: int) -> None:
         self._name, self._sampled_tokens = name, 0
-        self._vocabulary = model.config.vocab_size
-        # Attention here is never windowed, which is exact for as long as the window.
-        window = getattr(model.config, "sliding_window", None)
-        self._max_length = min(filter(None, (model.config.max_position_embeddings, window)))
-        self._forward = Forward(model, cache_bytes)
+        config = model.config.get_text_config()
+        self._vocabulary, self._max_length = config.vocab_size, getattr(config, "max_position_embeddings", 2**15)
         self._adapters = {name: BASE}
-        self.scheduler = Scheduler(self._forward)
+        self.scheduler = _scheduler(name, model, cache_bytes)
 
     def app(self) -> web.Application:
         app = web.Application(middlewares=[_refuse_bad_requests], client_max_size=2**26)
@@ -90,7 +89,7 @@ class Server:
         body = _AdapterRequest.model_validate_json(await http.read())
         if body.lora_name in self._adapters:
             raise ValueError(f"The adapter {body.lora_name} has already been loaded.")
-        self._adapters[body.lora_name] = self._forward.lora.load(body.lora_path)
+        self._adapters[body.lora_name] = self.scheduler.lora.load(body.lora_path)
         return web.Response(text="Loaded.")
 
     async def _unload_adapter(self, http: web.Request) -> web.Response:
@@ -98,6 +97,16 @@ class Server:
         if name == self._name or self._adapters.pop(name, None) is None:
             return _error(404, f"The adapter {name} is not loaded.")
         return web.Response(text="Unloaded.")
+
+
+def _scheduler(name: str, model: Any, cache_bytes: int) -> Scheduler | WaveScheduler:
+    """Continuous batching brings an attention of its own, so it is for models that are known to need nothing else."""
+    kind = model.config.get_text_config().model_type
+    if kind in (*SUPPORTED, "mistral", "qwen2") and not special_layers(model.config):
+        return Scheduler(Forward(model, cache_bytes))
+    waves = WaveScheduler(model)
+    waves.check(name)
+    return waves
 
 
 async def _ok(_: web.Request) -> web.Response:

@@ -1,6 +1,7 @@
 """Folding an adapter into its base model one shard at a time, so that memory holds a shard and never the model."""
 
 import json
+import shutil
 from pathlib import Path
 
 import torch
@@ -9,13 +10,15 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig
 
 from rowcall.configs.errors import InputError
 from rowcall.models.lora import read_lora
-from rowcall.models.pretrained import loading
+from rowcall.models.pretrained import auto_class, loading
 
 INDEX = "model.safetensors.index.json"
+PROCESSORS = "*processor_config.json"
+"""vLLM wants them beside a multimodal model."""
 MAX_LOSS = 0.5
 """The share of the adapter's effect that rounding may replace with noise."""
 
@@ -23,7 +26,7 @@ MAX_LOSS = 0.5
 def merge(base_name: str, adapter: Path, out: Path, float32: bool) -> float:
     """Returns how far the written weights are from base plus adapter, as a share of the adapter's effect."""
     with loading(base_name):
-        wanted = ["config.json", "model*.safetensors", INDEX]
+        wanted = ["config.json", "model*.safetensors", INDEX, PROCESSORS]
         base = (
             Path(base_name) if Path(base_name).is_dir() else Path(snapshot_download(base_name, allow_patterns=wanted))
         )
@@ -46,8 +49,11 @@ def merge(base_name: str, adapter: Path, out: Path, float32: bool) -> float:
         raise InputError(f"{base_name} has no safetensors weight for {min(layers)}, which the adapter changes")
     if (base / INDEX).exists():
         (out / INDEX).write_text(json.dumps({"metadata": {"total_size": size}, "weight_map": shard_of}, indent=2))
-    widened = {key: "float32" for key in ("dtype", "torch_dtype") if float32 and key in config}
-    (out / "config.json").write_text(json.dumps(config | widened, indent=2))
+    for part in (config, config.get("text_config") or {}) if float32 else ():
+        part |= {key: "float32" for key in ("dtype", "torch_dtype") if key in part}
+    (out / "config.json").write_text(json.dumps(config, indent=2))
+    for file in base.glob(PROCESSORS):
+        shutil.copyfile(file, out / file.name)
     return _verify(base, adapter, out)
 
 
@@ -61,8 +67,9 @@ def _verify(base: Path, adapter: Path, out: Path) -> float:
     """Read the export back, and compare each weight with what peft itself would make of the checkpoint."""
     settings = LoraConfig.from_pretrained(str(adapter))
     settings.base_model_name_or_path = str(base)  # or peft warns that it differs
+    config = AutoConfig.from_pretrained(base)
     with torch.device("meta"):
-        model = get_peft_model(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(base)), settings)
+        model = get_peft_model(auto_class(config).from_config(config), settings)
     scales = {name: layer.scaling["default"] for name, layer in model.named_modules() if isinstance(layer, LoraLayer)}
     trained, error, effect = load_file(adapter / "adapter_model.safetensors"), 0.0, 0.0
     for shard in _shards(base):

@@ -1,6 +1,7 @@
 """An export's files. Another project needs only transformers to use them, and peft if they are not merged."""
 
 import json
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,9 +16,11 @@ from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import InputError
 from rowcall.configs.model import Sampling
 from rowcall.configs.schema import Config
-from rowcall.models.calls import ToolSchema
+from rowcall.models.calls import Syntax, ToolSchema
 from rowcall.models.chat import ChatFormat, load_chat_format
-from rowcall.models.checkpoint import Manifest, adapter_files, fingerprint
+from rowcall.models.checkpoint import ADAPTER_FILES, Manifest, adapter_files, fingerprint
+from rowcall.models.export.template import exported_template
+from rowcall.models.families import max_lora_rank
 
 AGENTS, SKILLS = "agents.json", "skills"
 Form = Literal["adapter", "merged", "merged-float32"]
@@ -37,6 +40,7 @@ class Brief:
 class Agents(BaseModel):
     version: Literal[1] = 1
     template_takes_tools: bool
+    call_syntax: Syntax = Syntax.JSON
     enable_thinking: bool
     stop_token_ids: list[int]
     max_new_tokens: int
@@ -64,7 +68,7 @@ def writing_export(
         _write_tokenizer(chat, agents, partial)
         check = _write_weights(checkpoint, manifest.config.model.name, agents, partial, form)
         (partial / AGENTS).write_text(agents.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        (partial / "README.md").write_text(_card(manifest, agents, form, check, scores), encoding="utf-8")
+        (partial / "README.md").write_text(_card(manifest, agents, partial, check, scores), encoding="utf-8")
         yield partial
         partial.replace(out)
 
@@ -76,6 +80,7 @@ def made_from(checkpoint: Path, form: Form) -> str:
 def _agents(config: Config, chat: ChatFormat, briefs: dict[str, Brief], source: str) -> Agents:
     return Agents(
         template_takes_tools=chat.native_tools,
+        call_syntax=chat.syntax,
         enable_thinking=config.model.thinking,
         stop_token_ids=chat.stop_ids,
         max_new_tokens=config.model.max_tokens,
@@ -90,15 +95,18 @@ def _agents(config: Config, chat: ChatFormat, briefs: dict[str, Brief], source: 
 def _write_tokenizer(chat: ChatFormat, agents: Agents, out: Path) -> None:
     from transformers import AutoTokenizer  # which is what other projects will load it with
 
-    AutoTokenizer.from_pretrained(chat.tokenizer.name_or_path, trust_remote_code=False).save_pretrained(out)
+    tokenizer: Any = AutoTokenizer.from_pretrained(chat.tokenizer.name_or_path, trust_remote_code=False)
+    tokenizer.chat_template = exported_template(chat)
+    tokenizer.save_pretrained(out)
     # Older loaders look for the template in the tokenizer's config, and ignore chat_template.jinja.
     settings = json.loads((out / "tokenizer_config.json").read_bytes())
     settings = _for_transformers_4(settings)
-    _dump(settings | {"chat_template": chat.tokenizer.chat_template}, out / "tokenizer_config.json")
+    _dump(settings | {"chat_template": tokenizer.chat_template}, out / "tokenizer_config.json")
     saved = ChatFormat(cast(Any, AutoTokenizer.from_pretrained(out, trust_remote_code=False)), chat.thinking)
     for role, brief in agents.roles.items():
         opening = brief.instructions, brief.example, brief.tools
-        if saved.opening(*opening) != chat.opening(*opening):
+        results = ["one", "two"], chat.end_of_turn
+        if (saved.opening(*opening), saved.results(*results)) != (chat.opening(*opening), chat.results(*results)):
             raise InputError(f"the saved tokenizer would not give the {role} the prompt that it was trained on")
 
 
@@ -129,8 +137,8 @@ def _write_weights(checkpoint: Path, base: str, agents: Agents, out: Path, form:
     return f"The weights differ from base plus adapter by {loss:.1%} of the adapter's effect, through rounding."
 
 
-def _card(manifest: Manifest, agents: Agents, form: Form, check: str, scores: str) -> str:
-    adapter = form == "adapter"
+def _card(manifest: Manifest, agents: Agents, folder: Path, check: str, scores: str) -> str:
+    adapter = (folder / ADAPTER_FILES[0]).exists()
     return (
         (Path(__file__).parent / "card.md")
         .read_text(encoding="utf-8")
@@ -143,10 +151,26 @@ def _card(manifest: Manifest, agents: Agents, form: Form, check: str, scores: st
             role=list(agents.roles)[-1],
             stage=manifest.stage.upper(),
             step=manifest.step,
+            serve=_serve_command(manifest.config.model.name, agents, folder),
             check=check,
             scores=scores,
         )
     )
+
+
+def _serve_command(base: str, agents: Agents, folder: Path) -> str:
+    lines = ["vllm serve . --served-model-name agent"]
+    if (adapter := folder / ADAPTER_FILES[0]).exists():  # vLLM would take the base model's template
+        rank = max_lora_rank(json.loads(adapter.read_bytes())["r"])
+        lines = [
+            f"vllm serve {shlex.quote(base)} --chat-template chat_template.jinja",
+            f"--enable-lora --max-lora-rank {rank} --lora-modules agent=.",
+        ]
+    parser = "hermes" if agents.call_syntax is Syntax.JSON else "qwen3_xml"
+    lines.append(f"--enable-auto-tool-choice --tool-call-parser {parser}")
+    # vLLM's parsers do not see the template's default.
+    lines.append(f"--default-chat-template-kwargs '{json.dumps({'enable_thinking': agents.enable_thinking})}'")
+    return " \\\n  ".join(lines)
 
 
 def _require_trained(folder: Path) -> None:

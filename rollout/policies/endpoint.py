@@ -7,7 +7,7 @@ from typing import Any
 
 from rowcall.configs.errors import ContextOverflowError
 from rowcall.configs.model import ModelConfig, Sampling
-from rowcall.models.calls import Call, Reply, parse_reply, read_call
+from rowcall.models.calls import Call, Reply, ToolSchema, parse_reply, read_call
 from rowcall.models.chat import ControlEscaper
 from rowcall.models.client import EngineClient
 from rowcall.models.providers import text_of
@@ -49,12 +49,13 @@ class EndpointPolicy:
         total = (answer.get("usage") or {}).get("total_tokens") or 0
         tokens = max(0, total - sum(turn.tokens for turn in agent.turns))
         cut_off = choice.get("finish_reason") in ("length", "model_length")
-        return Turn(_reply(choice["message"]), self.model.name, tokens, cut_off=cut_off)
+        return Turn(_reply(choice["message"], schemas), self.model.name, tokens, cut_off=cut_off)
 
 
-def _reply(message: dict[str, Any]) -> Reply:
+def _reply(message: dict[str, Any], tools: list[ToolSchema]) -> Reply:
     content = message.get("content")
-    written = parse_reply(text_of(content))  # vLLM's parser leaves every call in the text when one of them is broken
+    # vLLM's parser leaves every call in the text when one of them is broken.
+    written = parse_reply(text_of(content), tools)
     calls = tuple(map(_call, message.get("tool_calls") or ()))
     inline = text_of(content, "thinking") or written.thinking
     thinking = text_of(message.get("reasoning")) or text_of(message.get("reasoning_content")) or inline

@@ -29,7 +29,7 @@ class TokenPolicy:
         given = await self._open_call(history + new_ids, tool, seed) if tool else []
         completion = await self._complete(history + new_ids + given, self.max_tokens - len(given), seed)
         return Turn(
-            reply=self.chat.read(given + completion.ids),
+            reply=self.chat.read(given + completion.ids, spec_of(agent).schemas),
             policy=self.served_name,
             tokens=len(new_ids) + len(given) + len(completion.ids),
             prompt_ids=new_ids + given,
@@ -75,6 +75,6 @@ def in_tokens_of(chat: ChatFormat, agent: Agent) -> Agent:
     """Any player's conversation, as the model behind `chat` would have read and sampled it."""
     retold = replace(agent, turns=[])
     for turn in agent.turns:
-        prompt_ids, sampled_ids = next_prompt_ids(chat, retold), chat.write(turn.reply)
+        prompt_ids, sampled_ids = next_prompt_ids(chat, retold), chat.write(turn.reply, spec_of(agent).schemas)
         retold.turns.append(replace(turn, prompt_ids=prompt_ids, sampled_ids=sampled_ids, logprobs=[]))
     return retold

@@ -15,9 +15,10 @@ from torch import Tensor
 
 from rowcall.configs.schema import Config
 from rowcall.models.pretrained import load_tokenizer
+from rowcall.train.adapter import load_trainable
 from rowcall.train.samples import Step
 from rowcall.train.sft.trainer import PackedSftTrainer
-from rowcall.train.stage import load_trainable, trainer_arguments
+from rowcall.train.stage import trainer_arguments
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,10 +23,11 @@ from rowcall.rollout.episode import Agent, Turn
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.connect import connect_for_training, policies_of
 from rowcall.rollout.trials import open_environment
-from rowcall.train.packing import collate, fill_rows, use_tree_attention
+from rowcall.train.packing import collate, fill_rows
 from rowcall.train.rl.schedule import task_at
 from rowcall.train.rl.trainer import without_gpu_lookup
 from rowcall.train.samples import Sample, Step, trained_agents
+from rowcall.train.tree import use_tree_attention
 
 
 class TopLogprobsClient(EngineClient):

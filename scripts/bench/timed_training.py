@@ -20,11 +20,12 @@ from rowcall.rollout.policies.connect import serve_models
 from rowcall.rollout.store.journal import Journal
 from rowcall.scripts.bench.gradients import Gradient, on_policy, timed_gradient
 from rowcall.scripts.bench.stock import StockAsyncTrainer, StockPaddedTrainer
+from rowcall.train.adapter import load_trainable
 from rowcall.train.rl.rollouts import Rollouts
 from rowcall.train.rl.steps import net_of_copies
 from rowcall.train.rl.trainer import GrpoTrainer
 from rowcall.train.samples import Step
-from rowcall.train.stage import load_trainable, trainer_arguments
+from rowcall.train.stage import trainer_arguments
 
 ROWS_PER_BATCH = (1, 4)
 

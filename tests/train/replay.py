@@ -9,10 +9,11 @@ from pathlib import Path
 
 from rowcall.configs.load import build_config
 from rowcall.models.pretrained import load_tokenizer
+from rowcall.train.adapter import load_trainable
 from rowcall.train.ranks import Ranks
 from rowcall.train.rl.trainer import GrpoTrainer
 from rowcall.train.sft.trainer import PackedSftTrainer
-from rowcall.train.stage import load_trainable, trainer_arguments
+from rowcall.train.stage import trainer_arguments
 
 WAYS = [("grpo", "none"), ("grpo", "fsdp2"), ("sft", "zero3")]
 PACK_TOKENS = 100  # each conversation gets a row of its own

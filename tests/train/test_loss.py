@@ -14,13 +14,14 @@ from rowcall.configs.load import build_config
 from rowcall.configs.training import GrpoConfig
 from rowcall.models.calls import Reply
 from rowcall.rollout.episode import Agent, Role, Turn
+from rowcall.train.adapter import load_trainable
 from rowcall.train.rl.advantage import advantages
 from rowcall.train.rl.groups import Trained
 from rowcall.train.rl.loss import Tokens, kl_divergence, policy_loss
 from rowcall.train.rl.steps import grpo_step
 from rowcall.train.rl.trainer import GrpoTrainer
 from rowcall.train.samples import Sample, Step
-from rowcall.train.stage import load_trainable, trainer_arguments
+from rowcall.train.stage import trainer_arguments
 
 
 def losses_and_gradients(ratios, values, conversations=None, **settings):

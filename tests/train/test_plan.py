@@ -15,10 +15,10 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import RECIPES
 from rowcall.configs.pipeline import load_runs
 from rowcall.scripts.launch.job import dry_run
-from rowcall.train.packing import use_tree_attention
 from rowcall.train.plan.memory import saved_bytes_per_token
 from rowcall.train.plan.phases import plan
 from rowcall.train.plan.shapes import read_shape
+from rowcall.train.tree import use_tree_attention
 
 PLACES = ["data=d", "out=o"]
 

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import PropertyMock, patch
 
 import datasets
 import torch
@@ -24,15 +24,16 @@ from rowcall.configs.schema import Config
 from rowcall.models.engine.process import Engines
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.policies.connect import serve_models
+from rowcall.train.adapter import load_trainable
 from rowcall.train.divergence import GAP
 from rowcall.train.folder import StageFolder
-from rowcall.train.packing import PackedSteps, forward_row, use_tree_attention
+from rowcall.train.packing import PackedSteps, forward_row
 from rowcall.train.ranks import Ranks
 from rowcall.train.rl.loss import Tokens, is_trusted, kl_divergence, policy_loss
 from rowcall.train.rl.orchestrator import policy_folder
 from rowcall.train.rl.rollouts import Rollouts
 from rowcall.train.samples import Step
-from rowcall.train.stage import Stage, load_trainable, open_stage
+from rowcall.train.stage import Stage, open_stage
 from rowcall.train.validation import START, validation_sets
 
 
@@ -40,6 +41,17 @@ def without_gpu_lookup() -> AbstractContextManager[object]:
     """TRL asks CUDA for the device's name, whatever the device is."""
     no_peak = patch.object(async_grpo_trainer, "get_peak_flops_per_device", return_value=None)
     return nullcontext() if torch.cuda.is_available() else no_peak
+
+
+@contextmanager
+def _without_trls_tree(model: Any) -> Iterator[None]:
+    """TRL would set up GPU kernels, and refuse the layers that they lack. `PackedSteps` trains those unpacked."""
+    config = type(model.config.get_text_config())
+    with (
+        patch.object(config, "layer_types", PropertyMock(return_value=None), create=True),
+        patch.object(model, "set_attn_implementation"),
+    ):
+        yield
 
 
 class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
@@ -68,9 +80,8 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         if grpo.kl:
             _copy_start(model)
         unused = datasets.Dataset.from_dict({"prompt": [""]})  # TRL insists on a data set and on a reward
-        with without_gpu_lookup():
+        with without_gpu_lookup(), _without_trls_tree(model):
             super().__init__(model, [list], args, unused, processing_class=load_tokenizer(config.model.name))
-        use_tree_attention(model)
         self.rollout_worker = None
         self.pack_tokens, self._config = grpo.pack_tokens, config
         self._ranks, self._rollouts = ranks or Ranks(), rollouts
@@ -93,8 +104,8 @@ class GrpoTrainer(PackedSteps, AsyncGRPOTrainer):
         grpo, places, conversation = self._config.grpo, inputs["token_index"][0], inputs["segment_id"][0]
         if grpo.kl:
             with torch.no_grad(), use_adapter(self.accelerator.unwrap_model(model), START):
-                start_logprobs = forward_row(model, inputs).log_probs[0, places]
-        output = forward_row(model, inputs)
+                start_logprobs = forward_row(model, inputs, bool(self.packs)).log_probs[0, places]
+        output = forward_row(model, inputs, bool(self.packs))
         tokens = Tokens(output.log_probs[0, places], inputs["old_log_probs"][0], inputs["advantages"][0], conversation)
         losses, ratio = policy_loss(tokens, grpo), tokens.log_ratio.exp()
         measures = {

@@ -1,6 +1,6 @@
 """Conversations in OpenAI's message format, as samples in the student's own tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -44,8 +44,8 @@ class _Message:
     def text(self) -> str:
         return "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
 
-    def reply(self) -> Reply:
-        written = parse_reply(self.text)
+    def reply(self, tools: Sequence[ToolSchema]) -> Reply:
+        written = parse_reply(self.text, tools)
         calls = tuple(read_call(call.function.name, call.function.arguments) for call in self.tool_calls or ())
         if broken := next((call for call in calls or written.calls if call.error), None):
             raise ValueError(broken.error)
@@ -72,6 +72,7 @@ def read_conversations(path: Path, chat: ChatFormat) -> Iterator[Sample]:
 
 
 def _pieces(conversation: _Conversation, chat: ChatFormat) -> Iterator[tuple[list[int], bool]]:
+    tools = conversation.tools or ()
     runs = [list(own) for _, own in groupby(conversation.messages, key=lambda message: message.role == "assistant")]
     for number, (read, replies) in enumerate(zip(runs[::2], runs[1::2], strict=False)):
         allowed = ("user", "tool") if number else ("system", "developer", "user")
@@ -83,5 +84,5 @@ def _pieces(conversation: _Conversation, chat: ChatFormat) -> Iterator[tuple[lis
             yield chat.between([(message.role, message.text) for message in read], chat.end_of_turn), False
         else:
             system, user = ("\n\n".join(m.text for m in read if (m.role == "user") == own) for own in (False, True))
-            yield chat.opening(system, user, conversation.tools or ()), False
-        yield chat.write(replies[0].reply()), replies[0].weight != 0
+            yield chat.opening(system, user, tools), False
+        yield chat.write(replies[0].reply(tools), tools), replies[0].weight != 0

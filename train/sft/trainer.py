@@ -12,13 +12,14 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.schema import Config
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.rollout.store.jsonl import read_json
+from rowcall.train.adapter import load_trainable
 from rowcall.train.folder import StageFolder
 from rowcall.train.integrity import TRAINER_STATE
-from rowcall.train.packing import PackedSteps, forward_row, use_tree_attention
+from rowcall.train.packing import PackedSteps, forward_row
 from rowcall.train.ranks import Ranks
 from rowcall.train.samples import Step
 from rowcall.train.sft.demonstrations import choose_episodes, read_steps
-from rowcall.train.stage import load_trainable, open_stage
+from rowcall.train.stage import open_stage
 
 WARM_UP = 0.05
 
@@ -43,7 +44,6 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
         model = load()  # only after the arguments exist does ZeRO-3 split the weights as they load
         unused = datasets.Dataset.from_dict({"input_ids": [[0]]})  # TRL insists on one
         super().__init__(model=model, args=args, train_dataset=unused, processing_class=tokenizer)
-        use_tree_attention(model)
         self._steps, self.pack_tokens, self._ranks = steps, pack_tokens, ranks or Ranks()
 
     def get_train_dataloader(self) -> Iterator[dict[str, Step]]:
@@ -52,7 +52,7 @@ class PackedSftTrainer(PackedSteps, SFTTrainer):
             yield {"step": step}
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor, **_: Any) -> Tensor:
-        logprobs = forward_row(model, inputs).log_probs[0, inputs["token_index"][0]]
+        logprobs = forward_row(model, inputs, bool(self.packs)).log_probs[0, inputs["token_index"][0]]
         loss: Tensor = -(logprobs * inputs["advantages"][0]).sum() / num_items_in_batch
         return loss * int(self.accelerator.num_processes)  # ranks' gradients are averaged
 
