@@ -12,6 +12,7 @@ from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
 from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.profile import Profile, profile
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.trials import every_trial, play_scripted
@@ -49,6 +50,8 @@ class Check:
     most_rows: int
     overlaps: list[Overlap]
     lessons: Demonstrations | None
+    profiles: list[Profile]
+    """Of the tasks that would be trained on, and then of each other set's."""
 
 
 def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> Check:
@@ -56,10 +59,13 @@ def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> C
     tasks = list(dataset.tasks.values())
     rows = [len(task.gold.rows) for task in tasks if not task.answers] or [0]
     training = [task for task in tasks if task.split == "train"]
-    overlaps = [overlap for held_out in (dataset, *map(Dataset, others)) for overlap in _overlaps(training, held_out)]
+    benchmarks = list(map(Dataset, others))
+    profiles = [profile(f"{folder.name} (train)", training) if training else profile(folder.name, tasks)]
+    profiles += [profile(other.folder.name, list(other.tasks.values())) for other in benchmarks]
+    overlaps = [overlap for held_out in (dataset, *benchmarks) for overlap in _overlaps(training, held_out)]
     counts = Counter(f"{task.split} {task.stratum or ('deep' if task.answers else 'wide')}" for task in tasks)
     demonstrations = _demonstrate(dataset, config) if config else None
-    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, demonstrations)
+    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, demonstrations, profiles)
 
 
 def _overlaps(training: Sequence[Task], held_out: Dataset) -> Iterator[Overlap]:

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -34,8 +34,7 @@ class Dataset:
 
     @classmethod
     def write(cls, folder: Path, tasks: Sequence[Task], pages: Iterable[Page]) -> "Dataset":
-        if (folder / TASKS).exists() or (folder / CORPUS).exists():
-            raise InputError(f"{folder} already holds a data set. Choose another folder.")
+        require_unused(folder)
         _require_distinct(tasks, "the source")
         if first := next(pages := iter(pages), None):
             write_jsonl(folder / CORPUS, chain([first], pages))
@@ -56,6 +55,9 @@ class Dataset:
             seen[self.families[task.id]] += 1
         return sorted(tasks, key=lambda task: rounds[task.id])[:limit]
 
+    def pages(self) -> Iterator[Page]:
+        return read_jsonl(self.folder / CORPUS, Page)
+
     def passages(self) -> int:
         return len(self.corpus) if (self.folder / CORPUS).is_file() else 0
 
@@ -66,6 +68,11 @@ class Dataset:
     @cached_property
     def corpus(self) -> Corpus:
         return Corpus(index_corpus(self.folder))
+
+
+def require_unused(folder: Path) -> None:
+    if (folder / TASKS).exists() or (folder / CORPUS).exists():
+        raise InputError(f"{folder} already holds a data set. Choose another folder.")
 
 
 def open_corpus(folder: Path, scratch: Path) -> Corpus:

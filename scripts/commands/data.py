@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,9 +17,10 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Make and check data sets.")
 _FORMATS = (
-    "questions, table, wikitables, factbook, musique, hotpotqa, widesearch, deepwidesearch, wideseek, gaia, "
+    "questions, table, wikitables, factbook, airports, musique, hotpotqa, widesearch, deepwidesearch, wideseek, gaia, "
     "browsecomp-zh, xbench"
 )
+_KINDS = "wide, deep, deep-wide, long, paged, table, composite, filter, hidden, missing, format, distractor"
 Out = Annotated[Path, Option(help="The data set folder to write.")]
 Data = Annotated[Path, Argument(metavar="DIR", help="A data set folder.")]
 
@@ -25,8 +28,10 @@ Data = Annotated[Path, Argument(metavar="DIR", help="A data set folder.")]
 @app.command("import")
 def import_data(
     format: Annotated[str, Argument(help=f"One of {_FORMATS}.")],
-    source: Annotated[str, Argument(metavar="SRC", help="A folder, a file, or a data set on the Hub.")],
     out: Out,
+    source: Annotated[
+        str | None, Argument(metavar="[SRC]", help="A folder, a file, or a data set on the Hub. Airports needs none.")
+    ] = None,
     docs: Annotated[Path | None, Option(help="For questions and table: the folder of documents to search.")] = None,
     key: Annotated[list[str] | None, Option(help="A column that names the rows. By default, the first.")] = None,
     max_rows: Annotated[int | None, Option(min=3, help="The most rows in one task, where tasks are made.")] = None,
@@ -40,16 +45,45 @@ def import_data(
 
 
 @app.command()
-def synth(data: Data, out: Out, as_json: Json = False) -> None:
-    """Make wide, deep and deep-wide tasks from a data set's tables, and keep those that its corpus answers."""
-    from rowcall.rollout.data.dataset import Dataset
-    from rowcall.rollout.search.corpus import Page
-    from rowcall.rollout.store.files import CORPUS
-    from rowcall.rollout.store.jsonl import read_jsonl
+def synth(
+    data: Data,
+    out: Out,
+    overrides: Overrides = None,
+    kinds: Annotated[str | None, Option(help=f"Some of {_KINDS}, with commas. By default, all.")] = None,
+    min_rows: Annotated[int | None, Option(min=3, help="The fewest rows of a large task. By default, 20.")] = None,
+    max_rows: Annotated[int | None, Option(min=3, help="The most. By default, 200.")] = None,
+    max_columns: Annotated[int | None, Option(min=2, help="Its most columns, with the key. By default, 8.")] = None,
+    tasks: Annotated[
+        int | None, Option(min=1, help="How many large tasks to try. By default, each kind once for each table.")
+    ] = None,
+    chinese: Annotated[float | None, Option(min=0, max=1, help="The share asked in Chinese. By default, 0.3.")] = None,
+    small: Annotated[
+        bool, Option("--small", help="For a CPU: 300 long tasks of 20 to 24 rows and 2 or 3 columns, in one wording.")
+    ] = False,
+    reword: Annotated[
+        str | None, Option(metavar="CONFIG", help="Let this config's teacher reword the large tasks' questions.")
+    ] = None,
+    seed: Annotated[int, Option(help="Another draws other tasks.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Make larger and harder tasks from a data set's tables, and keep those that its corpus answers."""
+    from rowcall.configs.errors import InputError
+    from rowcall.rollout.data.dataset import Dataset, require_unused
     from rowcall.rollout.synth import synthesise
+    from rowcall.rollout.synth.options import SMALL, Options
 
-    tasks, skipped = synthesise(Dataset(data))
-    _write(out, tasks, read_jsonl(data / CORPUS, Page), skipped, as_json)
+    chosen = None if kinds is None else tuple(kind.strip() for kind in kinds.split(","))
+    sizes = {"min_rows": min_rows, "max_rows": max_rows, "max_columns": max_columns, "tasks": tasks}
+    given: dict[str, Any] = {"kinds": chosen, "chinese": chinese, "seed": seed, **sizes}
+    options = replace(SMALL if small else Options(), **{name: own for name, own in given.items() if own is not None})
+    if overrides and not reword:
+        raise InputError(f"{overrides[0]} is a setting, and there is no --reword config for it to change")
+    teacher = read_config(reword, [*(overrides or ()), f"data={data}", "out=."]).teacher if reword else None
+    if reword and not (teacher and teacher.url):
+        raise InputError("--reword needs a teacher that is being served. Set teacher.name and teacher.url.")
+    require_unused(out)
+    made = synthesise(dataset := Dataset(data), options, teacher)
+    _write(out, made.tasks, chain(dataset.pages(), made.pages), made.skipped, as_json)
 
 
 @app.command()
@@ -59,10 +93,12 @@ def check(
     config: Annotated[
         str | None, Option(help="Also show the tokens that SFT would train on under this config.")
     ] = None,
-    against: Annotated[list[Path] | None, Option(help="Another data set whose test tasks must not overlap.")] = None,
+    against: Annotated[
+        list[Path] | None, Option(help="A benchmark's data set, to compare with and not to overlap.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show the tasks' sizes, their overlap with test sets, and the lengths and masks of SFT's samples."""
+    """Show the tasks' sizes and kinds, any that cannot be finished, their overlap with test sets, and SFT's samples."""
     from rowcall.scripts.data_report import print_check
     from rowcall.train.check import check_data
 

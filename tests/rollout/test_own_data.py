@@ -92,7 +92,9 @@ def test_synth_makes_three_kinds_of_answerable_task_that_keep_their_split(docs, 
         tmp_path / "a",
     )
     assert set(
-        json.loads(rowcall("data", "synth", tmp_path / "a", "--out", tmp_path / "b", "--json").stdout)["kinds"]
+        json.loads(
+            rowcall("data", "synth", tmp_path / "a", "--out", tmp_path / "b", "--min-rows", "50", "--json").stdout
+        )["kinds"]
     ) == {"wide", "deep", "deep-wide"}
     source, made = Dataset(tmp_path / "a"), Dataset(tmp_path / "b")
     facts = {row[1]: dict(zip(COLUMNS, row, strict=True)) for row in ROWS}

@@ -23,6 +23,7 @@ from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.policies.tokens import in_tokens_of
 from rowcall.rollout.search.corpus import Page
 from rowcall.rollout.synth import synthesise
+from rowcall.rollout.synth.options import SHORT_KINDS, Options
 from rowcall.train.returns import Credit, Objective
 from rowcall.train.samples import sft_samples
 
@@ -47,7 +48,7 @@ def full(dataset, script, system="table-as-search", **limits):
 
 @pytest.fixture(scope="module")
 def kinds(towns):
-    tasks, _ = synthesise(towns)
+    tasks = synthesise(towns, Options(SHORT_KINDS)).tasks
     return {kind: [task for task in tasks if task.stratum == kind][:4] for kind in ("wide", "deep", "deep-wide")}
 
 

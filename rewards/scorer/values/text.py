@@ -51,6 +51,10 @@ def name_of(text: str) -> str:
     return name or normalise(text)
 
 
+def has_han(text: str) -> bool:
+    return bool(re.search("[\u4e00-\u9fff]", text))
+
+
 def hedges(answer: str, gold: str) -> bool:
     """Whether an answer offers more alternatives than gold has, as in "A or B"."""
     offered = len(_HEDGE.findall(fold(answer)))

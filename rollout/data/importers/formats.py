@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rowcall.configs.errors import InputError, suggest
+from rowcall.rollout.data.importers.airports import import_large_regions
 from rowcall.rollout.data.importers.factbook import import_factbook
 from rowcall.rollout.data.importers.imported import Imported
 from rowcall.rollout.data.importers.multihop import import_hotpotqa, import_musique
@@ -30,10 +31,16 @@ _BENCHMARKS: dict[str, tuple[Callable[[Path], Imported], tuple[str, ...]]] = {
 
 
 def import_data(
-    format: str, source: str, max_rows: int | None = None, documents: Path | None = None, key: Sequence[str] = ()
+    format: str, source: str | None, max_rows: int | None = None, documents: Path | None = None, key: Sequence[str] = ()
 ) -> Imported:
-    if format not in (known := ["questions", "table", *_MADE_INTO_TASKS, *_BENCHMARKS]):
+    if format not in (known := ["questions", "table", "airports", *_MADE_INTO_TASKS, *_BENCHMARKS]):
         raise InputError(f"there is no format {format}. {suggest(format, known)}")
+    if format == "airports":
+        if source or documents or key:
+            raise InputError("airports comes with Rowcall, and takes no source, --docs or --key")
+        return Imported(*import_large_regions(max_rows))
+    if source is None:
+        raise InputError(f"{format} needs a source: rowcall data import {format} SRC")
     if max_rows and format in ("questions", *_BENCHMARKS):
         raise InputError(f"--max-rows would change what the tasks of {format} ask for. Leave it out.")
     if format == "questions":

@@ -21,6 +21,8 @@ class Listing:
     tables: Sequence[Table]
     aliases: Sequence[str] = ()
     """Other names of the rows' entities, such as their pages' titles."""
+    missing: str = ""
+    """What the tables hold where the pages give no value."""
 
     @property
     def keys(self) -> list[str]:
@@ -44,13 +46,24 @@ def build(
         Task(
             id=f"{title}: {', '.join(table.columns[1:])}",
             split=splits[families[title]],
-            question=f'Make a table of "{title}" with the columns {" | ".join(table.columns)}.',
+            question=f'Make a table of "{title}" with the columns {" | ".join(table.columns)}.{mark_rule(mark)}',
             key=table.columns[:1],
             gold=table,
             family=families[title],
-            leads=Leads((title,), page_per_cell),
+            leads=Leads((title,), page_per_cell, missing=mark),
         )
         for title, listing in usable.items()
         for table in listing.tables
+        for mark in [listing.missing if any(listing.missing in row for row in table.rows) else ""]
     ]
     return tasks, [*pages, *(Page(title, "\n".join(listing.keys)) for title, listing in usable.items())]
+
+
+def mark_rule(mark: str) -> str:
+    """The sentence that a question gains if its gold has a mark for missing values."""
+    return f' Where the pages give no value, write "{mark}".' if mark else ""
+
+
+def letters(number: int) -> str:
+    """A, B, ... AA: a number in a title could be taken for a row's key."""
+    return (letters((number - 1) // 26) if number > 26 else "") + chr(ord("A") + (number - 1) % 26)

@@ -12,7 +12,7 @@ from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.conventions import Conventions, respell
 from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rollout.data.importers.imported import Imported
-from rowcall.rollout.data.importers.listing import MIN_ROWS, Listing, build
+from rowcall.rollout.data.importers.listing import MIN_ROWS, Listing, build, letters
 from rowcall.rollout.data.importers.support import RowPassages
 from rowcall.rollout.data.spreadsheets import copies_of, read_gold
 from rowcall.rollout.data.workbooks import Spelling, exact, shown
@@ -125,9 +125,4 @@ def _listings(title: str, table: Table, size: int, skipped: Counter[str]) -> Ite
         if len(rows) < MIN_ROWS:
             skipped["rows left over after the last list"] += len(rows)
         else:
-            yield Listing(f"{title}, list {_letters(number)}", [Table(table.columns, rows)])
-
-
-def _letters(number: int) -> str:
-    """A, B, ... AA: a number in the title could be taken for a row's key."""
-    return (_letters((number - 1) // 26) if number > 26 else "") + chr(ord("A") + (number - 1) % 26)
+            yield Listing(f"{title}, list {letters(number)}", [Table(table.columns, rows)])
