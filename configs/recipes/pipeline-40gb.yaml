@@ -6,6 +6,7 @@ data: data/wikitables
 mix: {data/musique: 0.25}
 assume: {deep_share: 0.2}
 out: runs/pipeline
+teacher: {context: 18432}
 runs:
   subagent:
     extends: subagent-32b-sft-40gb

@@ -7,15 +7,15 @@
 extends: qwen3-4b
 data: data/wideseek
 out: runs/wideseek-4b
-assume: {rows: 30, eval_rows: 70, columns: 6, deep_share: 0.5, page_chars: 4500}
+assume: {rows: 30, eval_rows: 80, columns: 6, deep_share: 0.5, page_chars: 4500}
 model:
-  serve: {replicas: 3}
+  serve: {replicas: 4}
 teacher:
   serve: {gpus: 2, replicas: 3}
 judge: {name: Qwen/Qwen3-30B-A3B-Instruct-2507, api: tokens, concurrency: 64}
-agents: {hits: 3}
-sft: {tasks: 600, teacher_trials: 1, min_item_f1: 0.4}
-grpo: {steps: 150, groups_per_step: 2, dispatch_groups: 16, dispatch_tasks: 12, ranks: 4, save_steps: 25}
+agents: {rows_per_filler: 5}  # whole articles fill a context sooner
+sft: {tasks: 800, teacher_trials: 1}
+grpo: {steps: 300, groups_per_step: 2, dispatch_groups: 16, dispatch_tasks: 12, ranks: 3, save_steps: 25}
 validation: {tasks: 64}
 eval:
   data: data/widesearch

@@ -73,18 +73,13 @@ class Timer:
     def _played(self, phase: Phase, config: Config, workload: Workload, episodes: int, models: int) -> Phase:
         """The same episodes by each of some models, with no more in flight than the KV caches hold."""
         roles = self._as_played(workload, config, phase)
-        servers = tuple(self._with_capacity(server, roles, config) for server in phase.servers)
-        at_once = sum(own.count * own.written for own in roles.values()) / _in_sequence(roles, config)
-        busiest = _player(max(roles, key=lambda role: roles[role].count * roles[role].written), config, phase)
-        room = next((server.conversations for server in servers if busiest in server.plays and server.memory), inf)
-        concurrency = max(1, int(min(config.concurrency, room / at_once)))
+        phase, concurrency = self._with_room(phase, roles, config, _at_once(roles, config))
         rounds = max(0, episodes / concurrency - 1) + 2  # the slowest episode takes twice as long as the mean
         seconds, bottleneck = self._playing(_times(roles, episodes), roles, workload, rounds, config, phase)
         if seconds > (most := rounds * config.agents.budget("seconds")):
             seconds, bottleneck = most, "agents.seconds, which cuts episodes short"
         notes = (workload.source, *self._notes_on_play(config, phase))
-        phase = replace(phase, servers=servers, concurrency=concurrency, assumptions=notes)
-        phase = replace(phase, disk_gb=models * episodes * _stored_gb(roles))
+        phase = replace(phase, assumptions=notes, disk_gb=models * episodes * _stored_gb(roles))
         return _with_time(phase, self._start(phase), models * episodes, seconds / episodes, bottleneck)
 
     def _sft(self, phase: Phase) -> Phase:
@@ -107,11 +102,13 @@ class Timer:
         roles, distinct = self._as_played(workload, config, phase), DISTINCT_SAMPLES[self._kind]
         played, trained = _grpo_step(roles, config, distinct)
         # Whole episodes, the agents drawn from them and the slowest of all follow each other, in each step in flight.
-        seats = grpo.groups_per_step * grpo.group_size + bool(grpo.dispatch_groups) * grpo.dispatch_tasks
-        rounds = max((2 + bool(grpo.dispatch_groups)) / (1 + grpo.max_staleness), seats / config.concurrency)
+        episodes, groups = grpo.tasks_per_step + grpo.groups_per_step * (grpo.group_size - 1), grpo.dispatch_groups
+        at_once = (episodes * _at_once(roles, config) + groups * grpo.group_size) / (episodes + groups)
+        phase, concurrency = self._with_room(phase, roles, config, at_once)
+        rounds = max((2 + bool(groups)) / (1 + grpo.max_staleness), (episodes + groups / 2) / concurrency)
         playing, slowest = self._playing(played, roles, workload, rounds, config, phase)
         episodes, validations = self._validation_episodes(), ceil(grpo.steps / grpo.save_steps)
-        rounds = episodes / config.concurrency + 1
+        rounds = episodes / concurrency + 1
         validating = episodes and self._playing(_times(roles, episodes), roles, workload, rounds, config, phase)[0]
         playing += validating * validations / grpo.steps  # beside the steps, all but the last
         training, rate = self._update("grpo", phase, trained := _packed(trained, grpo.pack_tokens))
@@ -122,8 +119,7 @@ class Timer:
         notes = [workload.source, *self._notes_on_play(config, phase), rate]
         notes += [f"{distinct:.0%} of a group's samples are assumed to differ from each other."]
         notes += [f"A step plays for {playing:,.0f} s and trains for {training:,.0f} s."]
-        servers = tuple(self._with_capacity(server, roles, config) for server in phase.servers)
-        phase = replace(self._with_step(phase, trained), servers=servers, assumptions=tuple(notes))
+        phase = replace(self._with_step(phase, trained), assumptions=tuple(notes))
         stored = steps * _stored_gb(played) + (1 + validations) * episodes * _stored_gb(roles)
         bottleneck = slowest if playing > training else "training"
         phase = replace(phase, disk_gb=phase.disk_gb + stored)
@@ -175,6 +171,14 @@ class Timer:
         more = 1 if self._imitates else MORE_TURNS
         models = {role: getattr(self._config, _player(role, config, phase)) for role in workload.roles}
         return {role: own.played_by(models[role], more) for role, own in workload.roles.items()}
+
+    def _with_room(self, phase: Phase, roles: Roles, config: Config, at_once: float) -> tuple[Phase, int]:
+        """With the episodes, of so many conversations at once, that the busiest server's KV cache has room for."""
+        servers = tuple(self._with_capacity(server, roles, config) for server in phase.servers)
+        busiest = _player(max(roles, key=lambda role: roles[role].count * roles[role].written), config, phase)
+        room = next((server.conversations for server in servers if busiest in server.plays and server.memory), inf)
+        concurrency = max(1, int(min(config.concurrency, room / at_once)))
+        return replace(phase, servers=servers, concurrency=concurrency), concurrency
 
     def _with_capacity(self, server: Server, roles: Roles, config: Config) -> Server:
         own = [roles[role] for role in roles if role.among(config.roles) == (server.plays[0] != "partner")]
@@ -269,6 +273,11 @@ def _packed(step: Conversations, pack_tokens: int) -> Conversations:
 
 def _in_sequence(episode: Roles, config: Config) -> float:
     return sum(own.in_sequence(config.agents.parallel) for own in episode.values())
+
+
+def _at_once(episode: Roles, config: Config) -> float:
+    """How many of its agents are writing, on average."""
+    return sum(own.count * own.written for own in episode.values()) / _in_sequence(episode, config)
 
 
 def _times(roles: Roles, factor: float) -> Roles:

@@ -22,7 +22,7 @@ def made_up(question: str, rows: int, columns: int, page_chars: int) -> tuple[Ta
         for at in range(0, rows, ROWS_IN_A_LIST)
     ]
     pages = [
-        Page(name, f"{half * (at % 2)}It is known for {', '.join(facts)}. {half * (2 - at % 2)}")
+        Page(name, f"{half * (at % 2)}{name} is known for {', '.join(facts)}. {half * (2 - at % 2)}")
         for at, (name, *facts) in enumerate(table)
     ]
     leads = Leads(lists=tuple(page.title for page in lists))

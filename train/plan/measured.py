@@ -22,6 +22,7 @@ _MOST_RECORDS = 500
 _SAME_PACE = frozenset({
     "out", "stages", "seed", "url", "api_key_env", "adapter", "tool_schemas", "prompts", "wandb", "rollout", "gain",
     "steps", "minutes", "sampled_tokens", "epochs", "tasks", "trials", "teacher_trials", "learning_rate", "decay_steps",
+    "concurrency",
 })  # fmt: skip
 T = TypeVar("T")
 
@@ -68,7 +69,7 @@ def pace(config: Config, phase: str) -> float | None:
     paces, finished = [], (config.out / phase / run_folder.REPORT).exists()
     for journal in _journals(config, phase):
         played = config.as_taught() if phase == "teach" else config.with_frozen_partner().as_evaluated()
-        saved = _alike(journal.parent, played, {"sft", "grpo", "validation", "concurrency", "data"})
+        saved = _alike(journal.parent, played, {"sft", "grpo", "validation", "data"})
         seconds = [own.seconds for own in _first(journal, _Timed)]
         # By Little's law, once the episodes that began together have ended.
         if saved and seconds and (finished or len(seconds) >= min(saved.concurrency, _MOST_RECORDS)):

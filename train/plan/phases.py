@@ -13,11 +13,11 @@ from rowcall.configs.hardware import HardwareConfig
 from rowcall.configs.model import JudgeConfig, ModelConfig
 from rowcall.configs.schema import Config, StageName
 from rowcall.configs.training import TrainConfig
+from rowcall.models.families import max_lora_rank
 from rowcall.rollout.store.jsonl import read_json
 from rowcall.train.plan.memory import WORKSPACE_GB, Memory, cache_gb, serving_weights, training_memory
 from rowcall.train.plan.shapes import Shape, read_shape
 
-_VLLM_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _USABLE = 0.95
 _QWEN3_POSITIONS, _QWEN3_ROPE = 40960, {"rope_theta": 1_000_000, "original_max_position_embeddings": 32768}
 PhaseName = Literal["teach", StageName]
@@ -178,7 +178,7 @@ def _server(config: Config, models: dict[str, ModelConfig | JudgeConfig], gpus: 
         gpus.take(f"{key}.serve", first.serve.replicas + more, first.serve.gpus),
         max(model.context for model in models.values()),
         adapters,
-        next(allowed for allowed in _VLLM_RANKS if allowed >= rank),
+        max_lora_rank(rank),
         first.serve.memory,
         first.serve.flags,
     )

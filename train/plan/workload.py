@@ -32,7 +32,7 @@ from rowcall.rollout.store.files import CORPUS, TASKS
 from rowcall.train.mix import source_weights
 from rowcall.train.plan.made_up import QUESTION, made_up
 
-SAMPLED_TASKS = 12
+SAMPLED_TASKS = 24
 DEEP_AS_TABLE = (3, 2)
 """The rows and columns that a question with one short answer is taken to need."""
 CHARS_PER_TOKEN, CALL_CHARS = 3.5, 70
