@@ -127,7 +127,7 @@ class JudgeConfig(Section):
     concurrency: PositiveInt = 16
     """Requests in flight."""
     context: PositiveInt = 32768
-    """Tokens in one request, where `launch` serves it."""
+    """With `api: tokens`, the tokens in one request. A batch that is longer is halved."""
     serve: ServeConfig = ServeConfig()
 
     @model_validator(mode="after")

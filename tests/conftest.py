@@ -27,6 +27,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--vllm-python", metavar="PATH", help="a Python that has vLLM, to parse flags and serve exports with"
     )
+    parser.addoption("--recipes", action="store_true", help="also take the GPU recipes to their end, on tiny models")
     parser.addoption("--kills", type=int, default=3, help="how many times the fault test kills a process")
 
 

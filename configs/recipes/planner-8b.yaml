@@ -10,4 +10,4 @@ partner:
   name: Qwen/Qwen3-32B
   adapter: runs/subagent-32b-sft/sft/adapter
   serve: {gpus: 2, replicas: 3}  # sub-agents sample nearly all the tokens
-grpo: {steps: 150, groups_per_step: 12, dispatch_groups: 0, ranks: 1}
+grpo: {steps: 150, dispatch_groups: 0, ranks: 1}

@@ -9,4 +9,4 @@ teacher:
   serve: {gpus: 1, replicas: 1}
 concurrency: 32
 sft: {tasks: 500, episodes_per_step: 8, ranks: 1}
-grpo: {groups_per_step: 2, dispatch_groups: 16, dispatch_tasks: 8, ranks: 1}
+grpo: {groups_per_step: 2, dispatch_tasks: 8, ranks: 1}

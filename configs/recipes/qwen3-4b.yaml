@@ -23,9 +23,9 @@ lora: {rank: 32, alpha: 32}
 sft: {tasks: 2000, teacher_trials: 3, epochs: 2, episodes_per_step: 32, ranks: 8}
 grpo:
   steps: 300
-  groups_per_step: 8   # whole episodes, for the planner
-  dispatch_groups: 64  # and agents played again on their own
-  dispatch_tasks: 32
+  groups_per_step: 12  # whole episodes, for the planner
+  dispatch_groups: 16  # and agents played again on their own
+  dispatch_tasks: 16
   ranks: 5
   save_steps: 20
   token_price: 0.001

@@ -16,5 +16,5 @@ model:
 partner:
   name: Qwen/Qwen3-8B
   adapter: runs/planner-8b/grpo/adapter
-grpo: {steps: 100, groups_per_step: 0, dispatch_groups: 16, dispatch_tasks: 12, ranks: 3, sharding: fsdp2}
+grpo: {steps: 100, groups_per_step: 0, dispatch_tasks: 12, ranks: 3, sharding: fsdp2}
 eval: {context: 65536}

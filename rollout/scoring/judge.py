@@ -18,7 +18,7 @@ from typing import Any
 
 from rapidfuzz import fuzz, process, utils
 
-from rowcall.configs.errors import OutageError, RefusedError
+from rowcall.configs.errors import ContextOverflowError, OutageError, RefusedError
 from rowcall.configs.model import JudgeConfig
 from rowcall.models.chat import ControlEscaper, load_chat_format
 from rowcall.models.client import EngineClient, on_one_replica
@@ -67,12 +67,19 @@ class Judge:
     async def _judge(self, batch: Sequence[tuple[str, Question, Sequence[str]]]) -> None:
         items = {_label(id): (question.text, references) for id, question, references in batch}
         decoys = {_label(f"decoy {id}"): (question.text, (DECOY,)) for id, question, _ in batch}
-        verdicts = await self._ask(batch[0][1], dict(sorted((items | decoys).items())))
+        try:
+            verdicts = await self._ask(batch[0][1], dict(sorted((items | decoys).items())))
+        except ContextOverflowError:
+            if len(batch) == 1:
+                raise
+            return await self._judge_halves(batch)
         swayed = any(verdicts[label] for label in decoys)
         if swayed and len(batch) > 1:
-            await together(map(self._judge, (batch[: len(batch) // 2], batch[len(batch) // 2 :])))
-            return
+            return await self._judge_halves(batch)
         self._cache.put([(id, 0 if swayed else verdicts[_label(id)]) for id, _, _ in batch])
+
+    async def _judge_halves(self, batch: Sequence[tuple[str, Question, Sequence[str]]]) -> None:
+        await together(map(self._judge, (batch[: len(batch) // 2], batch[len(batch) // 2 :])))
 
     async def _ask(self, like: Question, items: dict[str, tuple[str, Sequence[str]]]) -> dict[str, int]:
         messages = [
@@ -100,6 +107,8 @@ class Judge:
         chat, verdicts = load_chat_format(self._config.name, False), dict[str, int]()
         encode = partial(chat.tokenizer.encode, add_special_tokens=False)
         ids = chat.opening(instructions, request, ())
+        if len(ids) + len(encode(json.dumps(choices))) + len(choices) >= self._config.context:
+            raise ContextOverflowError(f"the judge {self._config.name} reads only {self._config.context} tokens")
         with on_one_replica():
             for label, most in choices.items():
                 ids += encode(f'{" " if verdicts else "{"}"{label}":')
@@ -139,6 +148,8 @@ async def open_judge(config: JudgeConfig) -> AsyncIterator[Judge]:
                 raise
     with closing(Cache(config.cache or cache_folder() / "judge.sqlite", "verdicts_v1", ["verdict"])) as cache:
         async with EngineClient.for_model(config) as client:
+            if config.api == "tokens":
+                config = config.model_copy(update={"context": await client.context(config.name, config.context)})
             yield Judge(client, config, cache)
 
 
