@@ -100,7 +100,21 @@ def test_wideseek_mixes_tables_and_short_answers_and_keeps_widesearch_out_of_tra
     tasks = {task.question: task for task in imported.tasks}
     assert len(imported.tasks) == 22 and list(imported.skipped.values()) == [1]
     assert tasks["wide"].gold.rows == (("Oslo", "7"),) and tasks["deep 0"].answers == ("x", "y")
-    assert tasks["ws"].split == "test" and {task.split for task in tasks.values()} == {"train", "validation", "test"}
+    assert tasks.pop("ws").split == "test" and {task.split for task in tasks.values()} == {"train", "validation"}
+
+
+@pytest.mark.parametrize("file", ["wiki_webpages.jsonl", "wiki_corpus.jsonl"])
+def test_wiki_2018_is_read_a_page_at_a_time(tmp_path, file):
+    save(tmp_path / "hybrid_20k.jsonl", [{"question": "Where?", "answer": "Oslo"}])
+    urls = [
+        "https://en.wikipedia.org/w/index.php?title=AC%2FDC%20Live&oldid=8",
+        "https://en.wikipedia.org/wiki/AC/DC_Live",
+    ]
+    save(tmp_path / file, [*({"id": "1", "url": url, "contents": "An album."} for url in urls), {"contents": "?"}])
+    pages = iter(import_data("wideseek", str(tmp_path / "hybrid_20k.jsonl"), documents=tmp_path).pages)
+    assert [(page.title, page.address) for page in (next(pages), next(pages))] == [("AC/DC Live", url) for url in urls]
+    with pytest.raises(InputError, match=f"{file}, line 3: url"):
+        next(pages)
 
 
 def test_wideseeks_test_set_calls_the_question_a_query(tmp_path):

@@ -3,16 +3,20 @@ import json
 import socket
 
 import pytest
+import torch
 from aiohttp import web
 from helpers import local_server, rowcall
 
-from rowcall.configs.errors import OutageError
+from rowcall.configs.errors import ContextOverflowError, OutageError
 from rowcall.configs.model import JudgeConfig
+from rowcall.models.pretrained import load_model
 from rowcall.rewards.scorer.cells import Rule
 from rowcall.rewards.scorer.table import Table
+from rowcall.rewards.scorer.verdicts import Question
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.scoring.grading import open_grader
+from rowcall.rollout.scoring.judge import open_judge
 from rowcall.rollout.scoring.submissions import score_responses
 
 GOLD = Table(("Country", "Capital", "Founded"), (("China", "Beijing", "1949"), ("Italy", "Rome", "1861")))
@@ -148,3 +152,29 @@ def test_a_perfect_answer_with_the_judge_down_is_an_error_and_no_score(tmp_path)
         judge = ["--judge", "name=j", "--judge", f"url=http://127.0.0.1:{closed.getsockname()[1]}"]
         result = rowcall("score", "t.csv", "t.csv", "--key", "k", "--json", *judge, cwd=tmp_path)
     assert (result.returncode, result.stdout) == (1, "") and "is not answering" in result.stderr
+
+
+def test_a_served_judge_gives_its_likeliest_valid_verdicts_and_halves_what_is_too_long(qwen, engine, tmp_path):
+    references = frozenset(f"name {number}" for number in range(12))
+    questions = [Question("key", "", f"text {number} " * 12, references) for number in range(8)]
+    config, asked = JudgeConfig(name=qwen, url=engine, api="tokens", context=1500, cache=tmp_path / "j"), []
+
+    async def run():
+        async with open_judge(config) as judge:
+            choose = judge._client.choose
+
+            async def recorded(model, prompt, allowed):
+                asked.append((prompt, sorted(allowed), token := await choose(model, prompt, allowed)))
+                return token
+
+            judge._client.choose = recorded
+            verdicts = await judge.decide(questions)
+            with pytest.raises(ContextOverflowError):
+                await judge.decide([Question("key", "", "long " * 2000, references)])
+            return verdicts
+
+    assert set(asyncio.run(run()).values()) <= {None, *references}
+    assert max(len(prompt) for prompt, *_ in asked) < 1500
+    model = load_model(qwen)
+    for prompt, allowed, token in asked[:4]:
+        assert token == allowed[model(torch.tensor([prompt])).logits[0, -1, allowed].argmax()]

@@ -13,8 +13,10 @@ import pytest
 import torch
 import yaml
 from aiohttp import web
-from helpers import UNTRUNCATED, local_server, rowcall, step_episodes
+from helpers import UNTRUNCATED, local_server, metrics, rowcall, step_episodes
 
+from rowcall.configs.load import load_config
+from rowcall.configs.pipeline import load_runs
 from rowcall.models.calls import parse_reply
 from rowcall.models.chat import load_chat_format
 from rowcall.models.client import EngineClient
@@ -22,6 +24,8 @@ from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.tokens import TokenPolicy
+from rowcall.scripts.launch.doctor import examine
+from rowcall.train.plan.estimate import estimate, hours_left
 
 SECRET = "sk-not-for-disk"
 
@@ -116,9 +120,35 @@ def test_doctor_and_launch_name_a_missing_key_before_anything_starts(pipeline, t
 def test_doctor_reads_the_driver_and_the_cards(tmp_path, card, count, problem):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nyes 'NVIDIA A100, {card}' | head -n {count}\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
-    result = rowcall("doctor", "qwen3-4b", "--json", env={"PATH": f"{tmp_path}:{os.defpath}"})
+    result = rowcall("doctor", "qwen3-4b", "--json", env={"PATH": f"{tmp_path}:{os.defpath}", "HF_HUB_OFFLINE": "1"})
     [gpus] = [check for check in json.loads(result.stdout)["checks"] if check["subject"] == "GPUs"]
     assert gpus["ok"] == (not problem) and problem in gpus["detail"]
+
+
+def test_doctor_names_missing_weights_a_full_disk_and_a_missing_compiler(towns, random_qwen, tmp_path, monkeypatch):
+    def problems(*settings):
+        config = load_config({"data": towns.folder, "out": tmp_path / "run", "model": {"name": model}}, settings)
+        return {finding.subject: finding.detail for finding in examine([config]) if not finding.ok}
+
+    model = str(shutil.copytree(random_qwen, tmp_path / "model"))
+    assert problems() == {}
+    assert "will be written to" in problems(f"grpo.steps={10**12}")["disk"]
+    monkeypatch.setenv("CC", "no-such-cc")
+    assert "no no-such-cc" in problems("hardware.gpus=2", "model.context=2000", "model.max_tokens=9")["compiler"]
+    (tmp_path / "model" / "model.safetensors.index.json").write_text('{"weight_map": {"a": "model-2.safetensors"}}')
+    assert problems() == {f"weights of {model}": f"{model} has no model-2.safetensors"}
+
+
+def test_a_plan_takes_the_pace_that_the_run_has_kept(launched, pipeline):
+    out, _ = launched
+    runs = load_runs(str(pipeline), ["grpo.steps=9"])
+    grpo = estimate(runs)[1][0]
+    seconds = sum(step["perf/step_s"] for step in metrics(out / "grpo"))
+    assert 3600 * (grpo.hours - grpo.fixed_hours) == pytest.approx(3 * seconds)
+    assert 3600 * hours_left(grpo, runs[1]) == pytest.approx(2 * seconds)
+    larger = estimate(load_runs(str(pipeline), ["grpo.group_size=5"]))[1][0]
+    assert any(f"tokens a second, as measured in {out / 'grpo'}" in note for note in larger.assumptions)
+    assert any("An episode of eval takes" in note for note in estimate(runs)[1][1].assumptions)
 
 
 def test_an_export_scores_like_its_checkpoint(launched, towns, tmp_path):

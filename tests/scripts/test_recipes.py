@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from urllib.parse import quote
 
 import pytest
@@ -15,14 +16,14 @@ from rowcall.rollout.episode import Episode
 from rowcall.rollout.search.corpus import Page
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 
-ON_A_CPU = (
+ON_A_CPU = shlex.split(
     "hardware.gpus=0 model.context=1500 model.max_tokens=96 model.serve.replicas=1 lora.rank=4 "
     "teacher.context=1500 teacher.max_tokens=96 teacher.thinking=false teacher.serve.replicas=1 "
     "agents.system=lean agents.rows_per_filler=1 agents.hits=1 agents.planner_turns=4 agents.subagent_turns=3 "
     "agents.subagents=6 sft.tasks=5 sft.teacher_trials=2 sft.min_item_f1=0 sft.episodes_per_step=3 "
     "sft.pack_tokens=1500 grpo.pack_tokens=1500 grpo.steps=2 grpo.group_size=2 grpo.groups_per_step=1 "
     "grpo.dispatch_groups=2 grpo.dispatch_tasks=1 validation.tasks=1 eval.tasks=2 eval.trials=1"
-).split()
+)
 
 
 def imported(format, source, out, documents=None):

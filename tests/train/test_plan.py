@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 from importlib.util import find_spec
+from itertools import accumulate
 
 import pytest
 import torch
@@ -14,8 +15,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import RECIPES
 from rowcall.configs.pipeline import load_runs
+from rowcall.configs.training import SftConfig
 from rowcall.scripts.launch.job import dry_run
-from rowcall.train.plan.memory import saved_bytes_per_token
+from rowcall.train.plan.memory import WORKSPACE_GB, saved_bytes_per_token, training_memory
 from rowcall.train.plan.phases import plan
 from rowcall.train.plan.shapes import read_shape
 from rowcall.train.tree import use_tree_attention
@@ -97,8 +99,8 @@ def test_the_activation_estimate_covers_what_a_layer_really_saves(tmp_path):
     ("recipe", "overrides", "arithmetic", "way_out"),
     [
         ("planner-8b-40gb", ["partner.serve.gpus=1"], "66.1 GB for weights", ["partner.serve.gpus=4"]),
-        ("subagent-32b-sft-40gb", ["model.context=32768"], "47.5 for activations", ["model.context=14336"]),
-        ("qwen3-4b", ["grpo.ranks=5"], "4 for model.serve, 5 for grpo.ranks, but has 1 x 8", []),
+        ("subagent-32b-sft-40gb", ["model.context=32768"], "53.0 for activations", ["model.context=13312"]),
+        ("qwen3-4b", ["grpo.ranks=6"], "3 for model.serve, 6 for grpo.ranks, but has 1 x 8", []),
         ("subagent-32b-sft", ["sft.sharding=none"], "65.5 for weights", []),
         ("qwen3-4b", ["model.serve.gpus=3", "model.serve.replicas=1"], "32 heads cannot be split", []),
         ("qwen3-4b-1gpu", ["model.serve.memory=0.9"], "each offers 4.0 GB", []),
@@ -109,6 +111,54 @@ def test_a_job_that_cannot_fit_is_refused_with_a_way_out_that_does(recipe, overr
         planned(recipe, *overrides)
     assert all(text in str(error.value) for text in (arithmetic, *way_out))
     assert not way_out or planned(recipe, *overrides, *way_out)
+
+
+def test_without_autocast_as_under_zero3_a_pass_peaks_higher_and_within_the_estimate(tmp_path):
+    sizes = {"hidden_size": 160, "intermediate_size": 800, "num_attention_heads": 8, "head_dim": 32}
+    config = AutoConfig.for_model("qwen3", **sizes, num_key_value_heads=1, num_hidden_layers=3, vocab_size=8)
+    config.save_pretrained(tmp_path)
+    model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model = get_peft_model(model, LoraConfig(r=1, target_modules="all-linear")).train()
+    model.gradient_checkpointing_enable()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        model.get_decoder()(torch.zeros(1, 2048, dtype=torch.long), use_cache=False)[0].sum().backward()
+    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    peak = max(accumulate(event.nbytes() for event in events if event.name() == "[memory]")) / 1e9
+    fsdp2, zero3 = (
+        training_memory(read_shape(str(tmp_path)), SftConfig(ranks=2, sharding=sharding), 1, 2048).activations
+        - WORKSPACE_GB
+        for sharding in ("fsdp2", "zero3")
+    )
+    assert fsdp2 < peak < zero3
+
+
+@pytest.mark.parametrize("recipe", [name for name in RECIPES if load_runs(name, PLACES)[0].hardware.gpus])
+def test_evaluation_leaves_no_room_for_another_replica(recipe):
+    for config in load_runs(recipe, PLACES):
+        [servers] = [phase.servers for phase in plan(config) if phase.name == "eval"]
+        sizes = [len(replica.gpus) for server in servers for replica in server.replicas]
+        assert 0 <= config.hardware.gpus - sum(sizes) < min(sizes)
+
+
+def test_only_evaluation_stretches_qwen3_past_its_context():
+    served = [words for words in commands("subagent-32b-grpo") if "Qwen/Qwen3-32B" in words]
+    stretched = {
+        words[words.index("--max-model-len") + 1]: "--hf-overrides" in words and json.loads(words[-1])
+        for words in served
+    }
+    assert stretched["32768"] is False and stretched["65536"]["max_position_embeddings"] == 65536
+    assert stretched["65536"]["rope_parameters"]["factor"] == 2
+    with pytest.raises(InputError, match=r"model\.context: Qwen/Qwen3-4B reads at most 40960"):
+        planned("qwen3-4b", "model.context=41000")
+
+
+@pytest.mark.parametrize(
+    ("flags", "mode"),
+    [("--api-key,sk-1,--enforce-eager", "--slurm"), ("--enforce-eager, --hf-token=sk-1", "--dry-run")],
+)
+def test_a_key_in_an_override_is_never_printed(flags, mode):
+    result = rowcall("launch", "pipeline", f"runs.planner.partner.serve.flags={flags}", mode)
+    assert "--enforce-eager" in result.stdout and "sk-1" not in result.stdout + result.stderr
 
 
 def test_plan_needs_no_data_network_or_torch():
@@ -156,7 +206,7 @@ def test_gpus_are_those_that_the_launcher_was_given(monkeypatch):
 
 
 def test_a_job_on_two_nodes_runs_each_process_as_a_step_on_its_node():
-    settings = ["hardware.nodes=2", "hardware.host=0.0.0.0", "grpo.ranks=12", "stages=grpo"]
+    settings = ["hardware.nodes=2", "hardware.host=0.0.0.0", "grpo.ranks=12", "model.serve.replicas=4", "stages=grpo"]
     ranks = [words for words in commands("qwen3-4b", *settings) if "WORLD_SIZE=12" in words]
     assert [words[3] for words in ranks] == ["--nodelist=node0"] * 4 + ["--nodelist=node1"] * 8
     assert {"LOCAL_RANK=0", "RANK=4", "MASTER_ADDR=node0", "CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7"} < set(ranks[4])
