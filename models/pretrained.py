@@ -32,13 +32,21 @@ def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
 def runs_in_bfloat16(name: str) -> bool:
     """Always on a GPU. A CPU needs instructions for it, and weights that lose nothing by it."""
     import torch
-    from transformers import AutoConfig
 
     if torch.cuda.is_available():
         return True
+    return model_config(name).dtype == torch.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def model_config(name: str) -> Any:
+    from transformers import AutoConfig
+
     with loading(name):
-        published = AutoConfig.from_pretrained(name).dtype
-    return published == torch.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return AutoConfig.from_pretrained(name)
+
+
+def is_multimodal(config: Any) -> bool:
+    return "vision_config" in config.sub_configs
 
 
 def auto_class(config: Any) -> Any:
@@ -48,18 +56,17 @@ def auto_class(config: Any) -> Any:
     """
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-    return AutoModelForImageTextToText if "vision_config" in config.sub_configs else AutoModelForCausalLM
+    return AutoModelForImageTextToText if is_multimodal(config) else AutoModelForCausalLM
 
 
 def load_model(name: str) -> Any:
     import torch
-    from transformers import AutoConfig
     from transformers.utils.logging import disable_progress_bar
 
     dtype = torch.bfloat16 if runs_in_bfloat16(name) else torch.float32
     disable_progress_bar()
     with loading(name):
-        model = auto_class(AutoConfig.from_pretrained(name)).from_pretrained(name, dtype=dtype)
+        model = auto_class(model_config(name)).from_pretrained(name, dtype=dtype)
     _drop_vision_tower(model)
     if not torch.cuda.is_available():
         keep_freed_memory()

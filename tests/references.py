@@ -5,14 +5,13 @@ import zlib
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
-from transformers import AutoConfig
 
-from rowcall.models.pretrained import auto_class
+from rowcall.models.pretrained import auto_class, model_config
 from rowcall.train.adapter import lora_targets
 
 
 def reference_model(name, adapter=None):
-    model = auto_class(AutoConfig.from_pretrained(name)).from_pretrained(name, dtype=torch.float32)
+    model = auto_class(model_config(name)).from_pretrained(name, dtype=torch.float32)
     return PeftModel.from_pretrained(model, adapter) if adapter else model
 
 

@@ -34,7 +34,7 @@ def load_trainable(config: Config) -> Any:
         )
 
 
-def lora_targets(model: Any, wanted: Sequence[str] = ()) -> list[str]:
+def lora_targets(model: Any, wanted: Sequence[str] = ()) -> list[str] | str:
     """The language model's linear layers, or the wanted ones. Routers and routed experts stay frozen."""
     inner = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
     names = [
@@ -52,6 +52,9 @@ def lora_targets(model: Any, wanted: Sequence[str] = ()) -> list[str]:
         # peft would take a bare `down_proj` to mean every expert's too.
         qualified = has_experts and "." not in target
         targets |= {".".join(name.split(".")[-2:]) for name in found} if qualified else {target}
+    if all(".language_model." in name for name in names):
+        # So that peft refuses the adapter on the text-only class, and does not ignore it
+        return rf"(?=.*language_model)(.*\.)?({'|'.join(map(re.escape, sorted(targets)))})"
     return sorted(targets)
 
 

@@ -10,11 +10,10 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig
 
 from rowcall.configs.errors import InputError
 from rowcall.models.lora import read_lora
-from rowcall.models.pretrained import auto_class, loading
+from rowcall.models.pretrained import auto_class, loading, model_config
 
 INDEX = "model.safetensors.index.json"
 PROCESSORS = "*processor_config.json"
@@ -67,7 +66,7 @@ def _verify(base: Path, adapter: Path, out: Path) -> float:
     """Read the export back, and compare each weight with what peft itself would make of the checkpoint."""
     settings = LoraConfig.from_pretrained(str(adapter))
     settings.base_model_name_or_path = str(base)  # or peft warns that it differs
-    config = AutoConfig.from_pretrained(base)
+    config = model_config(str(base))
     with torch.device("meta"):
         model = get_peft_model(auto_class(config).from_config(config), settings)
     scales = {name: layer.scaling["default"] for name, layer in model.named_modules() if isinstance(layer, LoraLayer)}

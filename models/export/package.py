@@ -21,6 +21,7 @@ from rowcall.models.chat import ChatFormat, load_chat_format
 from rowcall.models.checkpoint import ADAPTER_FILES, Manifest, adapter_files, fingerprint
 from rowcall.models.export.template import exported_template
 from rowcall.models.families import max_lora_rank
+from rowcall.models.pretrained import auto_class, is_multimodal, model_config
 
 AGENTS, SKILLS = "agents.json", "skills"
 Form = Literal["adapter", "merged", "merged-float32"]
@@ -138,20 +139,24 @@ def _write_weights(checkpoint: Path, base: str, agents: Agents, out: Path, form:
 
 
 def _card(manifest: Manifest, agents: Agents, folder: Path, check: str, scores: str) -> str:
-    adapter = (folder / ADAPTER_FILES[0]).exists()
+    base, adapter = manifest.config.model.name, (folder / ADAPTER_FILES[0]).exists()
+    loader = auto_class(model_config(base)).__name__
+    loading = f"from transformers import {loader}, AutoTokenizer\n\nmodel = {loader}.from_pretrained("
+    if adapter:
+        loading = f"from peft import PeftModel\n{loading}{json.dumps(base)})\nmodel = PeftModel.from_pretrained(model, "
     return (
         (Path(__file__).parent / "card.md")
         .read_text(encoding="utf-8")
         .format(
-            base=manifest.config.model.name,
+            base=base,
             library="peft" if adapter else "transformers",
             what="A LoRA adapter for" if adapter else "A LoRA adapter merged into",
-            loader="AutoPeftModelForCausalLM" if adapter else "AutoModelForCausalLM",
+            loading=f'{loading}".")',
             roles=", ".join(agents.roles),
             role=list(agents.roles)[-1],
             stage=manifest.stage.upper(),
             step=manifest.step,
-            serve=_serve_command(manifest.config.model.name, agents, folder),
+            serve=_serve_command(base, agents, folder),
             check=check,
             scores=scores,
         )
@@ -166,6 +171,8 @@ def _serve_command(base: str, agents: Agents, folder: Path) -> str:
             f"vllm serve {shlex.quote(base)} --chat-template chat_template.jinja",
             f"--enable-lora --max-lora-rank {rank} --lora-modules agent=.",
         ]
+    if is_multimodal(model_config(base)):
+        lines[0] += " --language-model-only"
     parser = "hermes" if agents.call_syntax is Syntax.JSON else "qwen3_xml"
     lines.append(f"--enable-auto-tool-choice --tool-call-parser {parser}")
     # vLLM's parsers do not see the template's default.

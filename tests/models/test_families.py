@@ -1,8 +1,9 @@
 """Each family on a tiny random model, against plain transformers. Other models must fall back or be refused."""
 
 import asyncio
+import re
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from random import Random
 from threading import Thread
@@ -157,7 +158,10 @@ def test_routed_experts_cannot_be_asked_for(tiny):
         load_trainable(config_of(tiny("qwen3_moe"), "lora.target_modules=down_proj"))
 
 
-def test_an_adapter_under_the_names_of_the_text_only_class_is_refused(tiny, tmp_path, monkeypatch):
+def test_adapters_of_the_multimodal_and_the_text_only_class_are_not_mixed_up(tiny, tmp_path, monkeypatch):
+    load_trainable(config_of(tiny("qwen3_5"))).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="not found in the base model"):
+        AutoPeftModelForCausalLM.from_pretrained(tmp_path)
     monkeypatch.setattr("references.auto_class", lambda _: AutoModelForCausalLM)
     with_random_adapter(tiny("qwen3_5")).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"which has no model\.layers\.0"), pytest.warns(match="missing adapter keys"):
@@ -176,6 +180,13 @@ def engine_in_this_process(name):
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
+
+
+def loaded_as_on_the_card(folder):
+    program = re.search(r"```python\n(.*?)\ntokenizer", (folder / "README.md").read_text(), re.DOTALL)[1]
+    with chdir(folder):
+        exec(program, names := {})
+    return names["model"]
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
@@ -203,7 +214,7 @@ def test_sft_grpo_and_export_run(tiny, kind, towns, tmp_path):
         assert {f"{layer}.weight" for layer in read_lora(adapter)} <= set(published.keys())
 
     merged, alone = (export(adapter, tmp_path / form, form) for form in ("merged", "adapter"))
-    loaded = [AutoModelForCausalLM.from_pretrained(merged), AutoPeftModelForCausalLM.from_pretrained(alone)]
+    loaded = [AutoModelForCausalLM.from_pretrained(merged), *map(loaded_as_on_the_card, (merged, alone))]
     with torch.no_grad():
         models = (reference_model(name, adapter), reference_model(name, start), *loaded)
         trained, before, *exported = (token_logprobs(model, list(range(5, 60))) for model in models)

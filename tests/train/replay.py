@@ -1,15 +1,18 @@
 """Trains on recorded steps, in one process or as one of several ranks: `python replay.py FOLDER`."""
 
+import json
 import os
 import pickle
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from rowcall.configs.load import build_config
 from rowcall.models.pretrained import load_tokenizer
 from rowcall.train.adapter import load_trainable
+from rowcall.train.packing import collate
 from rowcall.train.ranks import Ranks
 from rowcall.train.rl.trainer import GrpoTrainer
 from rowcall.train.sft.trainer import PackedSftTrainer
@@ -45,6 +48,20 @@ def replay(folder, stage, sharding, name, ranks=None, resume=None, delay=0, **ar
     return trainer
 
 
+def forwarded_tokens(*args, **kwargs):
+    """A trainer, and how many tokens this process forwarded for it."""
+    with patch("rowcall.train.packing.collate", wraps=collate) as collated:
+        trainer = replay(*args, **kwargs)
+    return trainer, sum(len(call.args[0].tokens) for call in collated.call_args_list)
+
+
+def share_held(trainer):
+    """Of the frozen weights, by this process."""
+    frozen = [weight for weight in trainer.model.parameters() if not weight.requires_grad]
+    held = (getattr(own, "ds_tensor", getattr(own, "_local_tensor", own)).numel() for own in frozen)
+    return sum(held) / sum(getattr(own, "ds_numel", own.numel()) for own in frozen)
+
+
 def wrapper_of(trainer):
     model = trainer.model_wrapped
     return f"{type(model).__name__}{model.zero_optimization_stage() if trainer.is_deepspeed_enabled else ''}"
@@ -55,7 +72,8 @@ if __name__ == "__main__":
     for stage, sharding in WAYS:
         os.environ.pop("ACCELERATE_USE_FSDP", None)  # accelerate leaves it set
         delay = COLLECTIVE_SECONDS + 2 if sharding == "none" else 0
-        trainer = replay(folder, stage, sharding, sharding, ranks, delay=delay, **SGD)
-        (folder / sharding / "wrapper").write_text(wrapper_of(trainer))
+        trainer, tokens = forwarded_tokens(folder, stage, sharding, sharding, ranks, delay=delay, **SGD)
+        found = {"wrapper": wrapper_of(trainer), "tokens": tokens, "share": share_held(trainer)}
+        (folder / f"{sharding}-rank-{trainer.accelerator.process_index}.json").write_text(json.dumps(found))
         replay(folder, stage, sharding, f"{sharding}-adam", ranks)
         replay(folder, stage, sharding, f"{sharding}-resumed", ranks, resume=f"{sharding}-adam/checkpoint-1")
