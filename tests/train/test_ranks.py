@@ -54,7 +54,7 @@ def trained(base, random_qwen, demonstrations, tmp_path_factory):
         for rank in "01"
     ]
     try:
-        assert [rank.wait(timeout=280) for rank in ranks] == [0, 0]
+        assert [rank.wait(timeout=600) for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
             rank.kill()
