@@ -45,6 +45,7 @@ class TableLog:
         self._names: dict[Key, Key] = {}
         self._by_meaning: dict[Hashable, Key] = {}
         self._unindexed: list[Key] = []
+        self._corrected: set[Key] = set()
         self._columns = {normalise(column): column for column in columns}
         for write in writes:
             self.append(write)
@@ -55,6 +56,8 @@ class TableLog:
         cells = self._rows.setdefault(name, {})
         self._cell_writes[name, write.column].append(write)
         if not (write.offer and write.column in cells):
+            if write.column in self.key and write.column in cells:
+                self._corrected.add(name)
             cells[write.column] = write.value
             self._standing[name, write.column] = write
             if write.column in self.key:
@@ -77,9 +80,7 @@ class TableLog:
     def label(self, row: Key) -> Key:
         """What agents are shown as a row's key."""
         name = identity(row)
-        writes = [self._standing.get((name, column)) for column in self.key]
-        corrected = any(write and not write.agent and write.value not in write.row for write in writes)
-        return tuple(write.value for write in writes if write) if corrected else row
+        return tuple(self._rows[name][column] for column in self.key) if name in self._corrected else row
 
     def standing(self) -> list[Write]:
         """The write behind each submitted cell."""
@@ -179,5 +180,6 @@ def numbered(key: Key, number: int) -> Key:
     return key if number == 1 else (*key[:-1], f"{key[-1]} {{{number}}}")
 
 
+@lru_cache(maxsize=2**16)
 def bare(row: Key) -> Key:
     return tuple(_REPEAT.sub("", part) for part in row)

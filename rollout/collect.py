@@ -14,9 +14,10 @@ from rowcall.models.engine.process import Engines
 from rowcall.rollout.agents.custom.toolbox import settled
 from rowcall.rollout.agents.roles import instructed
 from rowcall.rollout.data.dataset import Dataset
-from rowcall.rollout.episode import Episode, tool_name
+from rowcall.rollout.episode import Episode, Trait, tool_name
 from rowcall.rollout.evaluation.summary import Summary, summarise
 from rowcall.rollout.policies.demonstrator import Demonstrator
+from rowcall.rollout.policies.trained import as_trained
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import write_jsonl
 from rowcall.rollout.trials import FREE_ON_RESUME, every_trial, play_journaled, play_scripted
@@ -45,6 +46,8 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
 
 def run_rollout(config: Config, resume: bool = False) -> Summary:
     dataset, folder = Dataset(config.data), config.out / "rollout"
+    config = run_folder.as_begun(config, folder)
+    config = as_trained(config) if config.rollout.player == "model" else config
     if not resume:
         run_folder.require_unused(folder, run_folder.RESUME_OR_MOVE)
     elif run_folder.holds_results(folder):
@@ -73,6 +76,9 @@ def reinstructed(episodes: Sequence[Episode], agents: AgentsConfig) -> list[Epis
 
 
 def _reinstructed(episode: Episode, agents: AgentsConfig) -> Episode:
+    if (batched := Trait.BATCH in episode.agents[0].traits) != (agents.batch_size > 1) and len(episode.agents) > 1:
+        way_out = "Set agents.rows_per_filler" + (" to their size" if batched else "=1")
+        raise InputError(f"{episode.task_id} was played {'with' if batched else 'without'} batches. {way_out}.")
     retold = [instructed(agent, agents) for agent in episode.agents]
     for before, now in zip(episode.agents, retold, strict=True):
         lost = set(map(tool_name, before.tools)) - set(map(tool_name, now.tools))

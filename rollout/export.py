@@ -10,6 +10,7 @@ from rowcall.models.checkpoint import MANIFEST, Manifest, adapter_files, find_ch
 from rowcall.models.export.hub import push_export
 from rowcall.models.export.package import AGENTS, SKILLS, Agents, Brief, Form, made_from, writing_export
 from rowcall.rewards.write_log import TableLog
+from rowcall.rollout.agents.batches import batch_job
 from rowcall.rollout.agents.briefs import subagent_prompt
 from rowcall.rollout.agents.roles import instructed, spec_of, traits_of
 from rowcall.rollout.agents.skills.bank import Banks, load_banks, write_banks
@@ -74,7 +75,9 @@ def _write(checkpoint: Path, manifest: Manifest, out: Path, form: Form, scores: 
 
 def _brief(role: Role, agents: AgentsConfig, banks: Banks | None) -> Brief:
     question = "What is the IATA code of the airport in Cascais?" if role is Role.SOLVER else _QUESTION
-    prompt = subagent_prompt(question, _TABLE, _ASSIGNMENTS[role]) if role in _ASSIGNMENTS else question
+    batched, job = agents.batch_size > 1, _ASSIGNMENTS.get(role)
+    job = batch_job(job.gaps, _TABLE) if job and job.gaps and batched else job
+    prompt = subagent_prompt(question, _TABLE, job, batched=batched) if job else question
     example = Agent(0, role, prompt, traits=traits_of(agents), briefing=banks.for_role(role).router() if banks else "")
     spec = spec_of(instructed(example, agents))
     return Brief(spec.instructions, spec.schemas, example.opening)

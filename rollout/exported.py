@@ -14,14 +14,16 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.load import build_config
 from rowcall.models.engine.process import Engines
 from rowcall.rewards.scorer.values.text import normalise
-from rowcall.rewards.write_log import Write, identity
+from rowcall.rewards.write_log import Key, Write, identity
+from rowcall.rollout.agents.batches import filler_jobs
 from rowcall.rollout.agents.dispatcher import Dispatcher, Policies, new_agent
 from rowcall.rollout.agents.findings import Answer, answer_of
 from rowcall.rollout.agents.grounding import Grounding
 from rowcall.rollout.agents.retrieval import RetrievalTools, open_retrieval
 from rowcall.rollout.agents.roles import traits_of
+from rowcall.rollout.concurrency import together
 from rowcall.rollout.data.dataset import open_corpus
-from rowcall.rollout.episode import Agent, Assignment, Episode, Role, Trait, tool_name
+from rowcall.rollout.episode import Agent, Assignment, Episode, Gap, Role, Trait, tool_name
 from rowcall.rollout.evaluation.recorded import export_settings
 from rowcall.rollout.play import conduct
 from rowcall.rollout.policies.exports import connect_export, read_export
@@ -65,33 +67,52 @@ class Subagents:
         """Find rows for the table that a question asks for. `key` is the columns that name a row, and `task` says
         which rows to look for."""
         rows: dict[object, dict[str, Cell]] = {}
-        strategy = "list" if Trait.SCHEMA in traits_of(self._retrieval.limits) else ""
-        for write, cell in await self._send(Role.FINDER, question, key, (), Assignment(task=task, strategy=strategy)):
+        for write, cell in await self._send(Role.FINDER, question, key, (), task):
             rows.setdefault(identity(write.row), {})[write.column] = cell
         return [row for row in rows.values() if all(column in row for column in key)]
 
     async def fill_row(self, question: str, row: Mapping[str, str], columns: Sequence[str]) -> dict[str, Cell]:
         """Fill some columns of one row of the table that a question asks for. `row` gives its key, as column: value.
         A cell that was not found is left out."""
-        if not columns:
-            raise InputError("name at least one column to fill")
-        assignment = Assignment(row=tuple(row.values()), columns=tuple(columns))
-        writes = await self._send(Role.FILLER, question, list(row), columns, assignment)
-        return {write.column: cell for write, cell in writes}
+        return (await self.fill_rows(question, [row], columns))[0]
+
+    async def fill_rows(
+        self, question: str, rows: Sequence[Mapping[str, str]], columns: Sequence[str]
+    ) -> list[dict[str, Cell]]:
+        """The same for several rows with the same key columns, in order. It takes fewer tokens for each."""
+        if not (rows and columns):
+            raise InputError("name at least one row and one column to fill")
+        if any(row.keys() != rows[0].keys() for row in rows):
+            raise InputError("all the rows must give the same key columns")
+        keys = [tuple(row[column] for column in rows[0]) for row in rows]
+        filled: dict[Key, dict[str, Cell]] = {identity(key): {} for key in keys}
+        for write, cell in await self._send(Role.FILLER, question, list(rows[0]), columns, rows=keys):
+            filled[identity(write.row)][write.column] = cell
+        return [filled[identity(key)] for key in keys]
 
     async def _send(
-        self, role: Role, question: str, key: Sequence[str], columns: Sequence[str], assignment: Assignment
+        self,
+        role: Role,
+        question: str,
+        key: Sequence[str],
+        columns: Sequence[str],
+        task: str = "",
+        rows: Sequence[Key] = (),
     ) -> list[tuple[Write, Cell]]:
-        """Guesses are left out."""
+        """A finder for a task, or fillers for some rows. Guesses are left out."""
         if role not in self._retrieval.briefs:
             raise InputError(f"the export plays {' and '.join(self._retrieval.briefs)}, and no {role}. Use ask.")
         names = (*key, *columns)
         if isinstance(key, str) or isinstance(columns, str) or not key or len(set(map(normalise, names))) < len(names):
             raise InputError("the key and the columns are lists of names that all differ, and the key is not empty")
-        known = [Write(0, 0, assignment.row, *cell, source="") for cell in zip(key, assignment.row, strict=False)]
+        known = [Write(0, 0, row, *cell, source="", offer=True) for row in rows for cell in zip(key, row, strict=True)]
         caller = Episode("", 0, [Agent(0, Role.PLANNER, question)], tuple(key), names, known)
         dispatcher = Dispatcher(caller, self._policies, self._retrieval, seed=getrandbits(60))
-        await dispatcher.send(dispatcher.new_subagent(role, assignment))
+        table, limits = dispatcher.table, dispatcher.limits
+        jobs = [Assignment(task=task, strategy="list" if Trait.SCHEMA in traits_of(limits) else "")]
+        if rows:
+            jobs = filler_jobs([Gap(row, tuple(columns)) for row in table.rows()], table, (), limits, 0, "")
+        await together(dispatcher.send(dispatcher.new_subagent(role, job)) for job in jobs)
         caller.writes = dispatcher.table.writes
         grounding = Grounding(caller)
         return [

@@ -21,6 +21,7 @@ from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.connect import connect_policies, serve_models
+from rowcall.rollout.policies.trained import as_trained
 from rowcall.rollout.scoring.grading import open_grader
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
@@ -89,7 +90,7 @@ def with_models(served: Config, dataset: Dataset, job: Callable[[Policies, Envir
     """Run a job with the config's model and partner, which already have their URLs."""
 
     async def run() -> T:
-        async with AsyncExitStack() as stack, open_environment(dataset, served) as environment:
+        async with AsyncExitStack() as stack, open_environment(dataset, as_trained(served)) as environment:
             return await job(await connect_policies(served, stack), environment)
 
     return run_blocking(run())
@@ -106,7 +107,7 @@ def play_journaled(
     files: Sequence[Path] = (),
 ) -> list[Episode]:
     """Trials that the folder already holds are not played again, but outages are. `files` must not have changed."""
-    config = with_tool_schemas(config)
+    config = with_tool_schemas(as_trained(run_folder.as_begun(config, folder)))
     with run_folder.locked(folder):
         run_folder.start_or_resume(folder, config, FREE_ON_RESUME, files)
         journal = Journal(folder / run_folder.EPISODES, Episode)

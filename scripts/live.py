@@ -40,7 +40,8 @@ def print_answer(answer: Answer) -> None:
     pending, unsourced = sum(not cell.value for cell in cells), sum(bool(c.value and not c.source) for c in cells)
     counts = f"{len(answer.rows)} rows, with {pending} cells pending and {unsourced} seen on no page."
     limit = [] if answer.stop == "done" else [f"The planner was stopped by its limit on {answer.stop}."]
-    print_notes(filter(None, [answer.answer, counts, *limit]))
+    spent = [f"agents.{name} ran out, so more may be found with a higher one." for name in answer.budgets_hit]
+    print_notes(filter(None, [answer.answer, counts, *limit, *spent]))
 
 
 def _last_rows(table: Table) -> list[list[str]]:

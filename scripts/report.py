@@ -34,6 +34,11 @@ def print_summaries(summaries: Mapping[str, Summary], title: str) -> None:
     print_rows(
         "For each episode", ("", "Tokens", "Searches", "Seconds", "Valid calls", "Unsupported", "Outages"), costs
     )
+    print_notes(
+        f"{label}: agents.{name} ran out in {count} of {own.episodes} episodes."
+        for label, own in summaries.items()
+        for name, count in own.budgets_hit.items()
+    )
 
 
 def print_report(report: Report) -> None:

@@ -46,11 +46,13 @@ FORCED = {"search": search("A"), "write_cells": write(v="guess"), "fill_cells": 
 
 
 def job_of(agent):
-    return "planner" if agent.role.leads else (*agent.assignment.row, agent.assignment.task)[0]
+    return (
+        "planner" if agent.role.leads else "".join(gap.row[0] for gap in agent.assignment.gaps) or agent.assignment.task
+    )
 
 
 def world(pages=PAGES, **limits):
-    agents = AgentsConfig(**{"system": "lean", "hits": 1, "phrasings": 0} | limits)
+    agents = AgentsConfig(**{"system": "lean", "hits": 1, "phrasings": 0, "rows_per_filler": 1} | limits)
     return Environment(RetrievalTools(Corpus(build_index(pages)), agents))
 
 

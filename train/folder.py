@@ -16,6 +16,7 @@ from rowcall.configs.training import TrainConfig
 from rowcall.models.checkpoint import MANIFEST, adapter_files, find_checkpoint, read_manifest, step_checkpoints
 from rowcall.models.durable import remove_folder, write_text
 from rowcall.rollout.agents.roles import roles_of
+from rowcall.rollout.policies.trained import as_trained
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
@@ -40,7 +41,9 @@ class StageFolder:
         if config.wandb and find_spec("wandb") is None:
             raise InputError('wandb: the package is not installed. Run `pip install -e ".[wandb]"` in the checkout.')
         self.name, self.path = name, config.out / name
-        self.config = config = (_from_sft(as_begun(config)) if name == "grpo" else config).with_frozen_partner()
+        config = run_folder.as_begun(config, self.path)
+        config = as_trained(_from_sft(as_begun(config))) if name == "grpo" else config
+        self.config = config = config.with_frozen_partner()
         self.adapter = self.path / "adapter"
         self.settings: TrainConfig = getattr(config, name)
         tasks = [task for source in training_sources(config) for task in source.dataset.split("train")]

@@ -11,13 +11,14 @@ from rowcall.configs.code import load_code
 from rowcall.configs.errors import InputError
 from rowcall.configs.rewards import ITEM_F1, Reward
 from rowcall.rewards.returns import net_return
-from rowcall.rewards.scorer.table import Row, Table
+from rowcall.rewards.scorer.table import Row
 from rowcall.rewards.write_log import Key, TableLog, identity
 from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.grounding import Grounding
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Episode
 from rowcall.rollout.play import Environment
+from rowcall.rollout.scoring.rescoring import Rescorer
 from rowcall.train.counterfactual import Counterfactual, Counterfactuals, has_own_writes
 
 
@@ -44,9 +45,12 @@ class Objective:
     async def of(self, episode: Episode, task: Task) -> Return:
         assert episode.score is not None
         own = {name: await _call(name, function, task, episode) for name, function in self.functions().items()}
-        values = own | {ITEM_F1: episode.score.item_f1}
+        return self.weighed(episode.score.item_f1, episode.tokens, own)
+
+    def weighed(self, item_f1: float, tokens: int, own: dict[str, float]) -> Return:
+        values = own | {ITEM_F1: item_f1}
         weighted = sum(reward.weight * values[reward.name] for reward in self.rewards)
-        return Return(net_return(weighted, episode.tokens, self.token_price), episode.score.item_f1, own)
+        return Return(net_return(weighted, tokens, self.token_price), item_f1, own)
 
 
 class Credit:
@@ -58,6 +62,7 @@ class Credit:
         """`root` is that of the episode which this one was forked from."""
         self.episode, self.task, self.environment, self.objective = episode, task, environment, objective
         self._grounding: Grounding | None = None
+        self._rescorer: Rescorer | None = None
         if objective.grounded and not task.answers:
             self._grounding = Grounding(episode, task.key, root._grounding if root else None)
 
@@ -66,35 +71,37 @@ class Credit:
 
     async def whole(self) -> Return:
         table = self._grounding.table() if self._grounding else self.episode.table()
-        return await self._scored(self.episode, table)
+        score = await self.environment.grader.score(self.task, table, self.episode.answer)
+        return await self.objective.of(replace(self.episode, score=score), self.task)
 
     async def shares(self, agents: Sequence[Agent], whole: Return, policies: Policies, seed: int) -> dict[int, float]:
         """The return less what it would be without each agent. Sub-agents also get their `credit` put on record."""
         shares = {agent.id: whole.total for agent in agents}
         if not (subagents := [agent for agent in agents if agent.id]):
             return shares
-        counterfactuals, rows = Counterfactuals(self.episode), self._rows(self.episode.log())
+        counterfactuals, on_tables = Counterfactuals(self.episode), {len(self.episode.replaced): self}
         for agent in subagents:
             agent.credit = whole.item_f1
             if has_own_writes(self.episode, self.task):
-                without = await self._without(counterfactuals.without(agent), rows, policies, hash((seed, agent.id)))
+                other = counterfactuals.without(agent)
+                if (table := len(other.actual.replaced)) not in on_tables:
+                    on_tables[table] = Credit(other.actual, self.task, self.environment, self.objective)
+                without = await on_tables[table]._without(other, policies, hash((seed, agent.id)))
                 agent.credit, shares[agent.id] = whole.item_f1 - without.item_f1, whole.total - without.total
         return shares
 
-    async def _without(self, other: Counterfactual, rows: dict[Key, Row], policies: Policies, seed: int) -> Return:
+    async def _without(self, other: Counterfactual, policies: Policies, seed: int) -> Return:
         if other.unfilled:
             episode, _ = await other.played_out(policies, self.environment.retrieval, seed)
             return await self.fork(episode).whole()
-        episode = other.episode  # only the rows that changed are added up again
-        writes = (write for write in episode.writes if identity(write.row) in other.changed)
-        redone = TableLog(episode.key, episode.columns, writes, episode.constraints)
-        kept = {row: cells for row, cells in rows.items() if row not in other.changed} | self._rows(redone)
-        table = Table(redone.snapshot().columns, tuple(kept.values()))
-        return await self._scored(episode, table)
-
-    async def _scored(self, episode: Episode, table: Table) -> Return:
-        score = await self.environment.grader.score(self.task, table, episode.answer)
-        return await self.objective.of(replace(episode, score=score), self.task)
+        redone, grader = other.changed_rows(), self.environment.grader
+        if self._rescorer is None:
+            rows = self._rows(self.episode.log())
+            self._rescorer = await Rescorer.of(self.task, grader, redone.snapshot().columns, rows)
+        score = await self._rescorer.score(other.changed, self._rows(redone).values(), self.episode.answer)
+        if self.objective.functions():  # which are given the whole episode
+            return await self.objective.of(replace(other.episode, score=score), self.task)
+        return self.objective.weighed(score.item_f1, other.tokens, {})
 
     def _rows(self, log: TableLog) -> dict[Key, Row]:
         if self._grounding:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +33,8 @@ class Matching:
     columns: tuple[int, ...] = ()
     """Where the answer has each of gold's columns. Empty if its columns are not the same."""
     pairs: Sequence[Pair] = ()
+    keys: Sequence[Hashable] = field(default=(), compare=False)
+    """Gold's key for each of the answer's rows, or None. Only rows with the same one affect each other's pairing."""
 
 
 class _Column:
@@ -118,11 +120,12 @@ class Matcher:
         rows: list[Row] = list(zip(*(own[at] for at in order), strict=True))
         keys = ([self._columns[at].gold_key(cell, verdicts) for cell in own[order[at]]] for at in self._key_at)
         by_key = defaultdict(list)
-        for number, name in enumerate(zip(*keys, strict=True)):
-            if name in self._by_key:
+        names = [name if name in self._by_key else None for name in zip(*keys, strict=True)]
+        for number, name in enumerate(names):
+            if name:
                 by_key[name].append(number)
         pairs = [pair for name, numbers in by_key.items() for pair in self._pair(name, numbers, rows, verdicts)]
-        return Matching(len(self._rows), len(rows), order, pairs)
+        return Matching(len(self._rows), len(rows), order, pairs, names)
 
     def is_right(self, row: int, column: int, answer: str) -> bool:
         """By rule alone."""

@@ -1,11 +1,11 @@
 """Row, item and column precision, recall and F1: the one scorer behind rewards and evaluation."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from statistics import fmean
 
-from rowcall.rewards.scorer.matching import Matching
+from rowcall.rewards.scorer.matching import Matching, Pair
 
 HEADLINES = ("success", "row_f1", "item_precision", "item_recall", "item_f1", "column_f1")
 
@@ -34,16 +34,23 @@ _METRICS = [field.name for field in fields(Score) if field.type is float]
 
 
 def score_matching(matching: Matching) -> Score:
-    if not matching.pairs:
+    return score_tally(tally_of(matching.pairs), len(matching.columns), matching.answer_rows, matching.gold_rows)
+
+
+def tally_of(pairs: Iterable[Pair]) -> Counter[int]:
+    """How many rows have each number of right cells."""
+    return Counter(sum(pair.right) for pair in pairs)
+
+
+def score_tally(tally: Counter[int], width: int, answered: int, wanted: int) -> Score:
+    if not tally.total():
         return Score()
-    right_cells = [sum(pair.right) for pair in matching.pairs]
-    width, answered, wanted = len(matching.columns), matching.answer_rows, matching.gold_rows
-    right_rows = right_cells.count(width)
+    right_cells = sum(right * rows for right, rows in tally.items())
     return Score(
-        float(right_rows == answered == wanted),
-        *_precision_recall_f1(right_rows, answered, wanted),
-        *_precision_recall_f1(sum(right_cells), answered * width, wanted * width),
-        *_precision_recall_f1(len(right_cells), answered, wanted),
+        float(tally[width] == answered == wanted),
+        *_precision_recall_f1(tally[width], answered, wanted),
+        *_precision_recall_f1(right_cells, answered * width, wanted * width),
+        *_precision_recall_f1(tally.total(), answered, wanted),
     )
 
 

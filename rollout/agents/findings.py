@@ -30,6 +30,8 @@ class Answer:
     rows: list[dict[str, Cell]]
     stop: str
     """`done`, or the limit that stopped the agent that was asked."""
+    budgets_hit: list[str] = field(default_factory=list)
+    """The settings of `agents` that ran out, so that the table may be short of what could be found."""
 
 
 def answer_of(episode: Episode) -> Answer:
@@ -49,7 +51,7 @@ def answer_of(episode: Episode) -> Answer:
     else:
         source = next((page for page, text in evidence(episode.turns()) if said and supports(text, said)), "")
         columns, rows = ["Answer"], [{"Answer": Cell(said or None, source)}]
-    return Answer(lead.prompt, said, columns, rows, str(lead.stop))
+    return Answer(lead.prompt, said, columns, rows, str(lead.stop), list(episode.budgets_hit))
 
 
 def _finding(value: str | None, basis: Basis | None, rivals: Sequence[Cell] = ()) -> Cell:

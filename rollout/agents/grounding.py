@@ -1,24 +1,23 @@
 """Telling a finding from a guess, by what a cell's writer had read about its row. Gold is never consulted."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property
+from itertools import chain
 
 from rowcall.rewards.scorer.cells import supports
 from rowcall.rewards.scorer.table import Row, Table
-from rowcall.rewards.scorer.values.text import normalise
-from rowcall.rewards.write_log import Key, TableLog, Write, identity
+from rowcall.rewards.scorer.values.text import normalise, shows
+from rowcall.rewards.write_log import Key, TableLog, Write, bare, identity
+from rowcall.rollout.agents.excerpts import Excerpt, RowNames
+from rowcall.rollout.agents.reading import Reading, name_words
 from rowcall.rollout.agents.retrieval import evidence
-from rowcall.rollout.episode import Episode
-from rowcall.rollout.search.corpus import terms
+from rowcall.rollout.episode import Episode, Trait
 
-_Passage = tuple[str, str]
-_NOTE = re.compile(r"(?<=\S)\s*[(（].*")
-_STATEMENT = re.compile(r"[:：|]|[.。]$")  # as opposed to the next name in a list
-_ORDINAL = re.compile(r"^\W*\d+[.)]\s")
+_Passages = tuple[tuple[str, str], ...]
+_MISSING = re.compile(r"n[/.]?a\.?|nan|none|null|unknown|[-/]+|无|暂无|未知")
+_FIELDS = re.compile(r"[|:：;；\n]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,39 +30,48 @@ class Basis:
 class Grounding:
     """A value has a basis if a passage about its row states it, or could have been the input to a sum or a translation.
 
-    The second is ruled out where a page gives that very value for another row, since pages then spell it out.
+    The second is ruled out where a page gives that very value for another row, since pages then spell it out. A mark
+    for a missing value needs a passage that would have given the value: the row's own page, or one with its column.
     """
 
     def __init__(self, episode: Episode, key: Sequence[str] = (), siblings: "Grounding | None" = None) -> None:
         """`key` is for a typed table. `siblings` is the episode that this one was forked from."""
-        self._episode, self._log, self._typed = episode, episode.log(), episode.table()
-        self._read = [list(dict.fromkeys(evidence(agent.turns))) for agent in episode.agents]
-        self._read[0] = list(dict.fromkeys(passage for own in self._read for passage in own))  # the lead hears of all
+        self._log, self._typed, lead = episode.log(), episode.table(), episode.agents[0]
+        self._question, self._has_marks = lead.prompt, Trait.BATCH in episode.agents[-1].traits
+        self._asked = cache(lambda value: shows(lead.prompt, value))
+        read = [tuple(dict.fromkeys(evidence(agent.turns))) for agent in episode.agents]
+        read[0] = tuple(dict.fromkeys(chain.from_iterable(read)))  # the lead hears of all
         named = [column for column in self._typed.columns if normalise(column) in map(normalise, key)]
         self._key = self._log.key or tuple(named) or self._typed.columns[:1]
-        self._names = {_name(self._key_of(row)) for row in self._typed.rows}
+        self._names = RowNames(map(self._key_of, self._typed.rows))
         # Most agents of a fork have read just what they had in its episode, so those answers are kept.
-        self._by_reading: dict[tuple[_Passage, ...], dict[tuple[Key, str], Basis | None]] = {}
-        if siblings and siblings._names == self._names:
-            self._by_reading = siblings._by_reading
-        self._found = [self._by_reading.setdefault(tuple(own), {}) for own in self._read]
-        self._keys: dict[tuple[int, str], Basis | None] = {}
+        self._by_reading: dict[_Passages, _Reader] = {}
+        if siblings and siblings._names.rows == self._names.rows:
+            self._by_reading, self._names = siblings._by_reading, siblings._names
+        self._readers = [self._by_reading.setdefault(own, _Reader(own, self._names)) for own in read]
         self._stated_for: dict[tuple[str, str], frozenset[Key]] = dict(siblings._stated_for) if siblings else {}
         for agent, row, column, value in self._cells():
-            if column not in self._key and (basis := self._look_for(agent, row, value)) and basis.quoted:
-                cell = normalise(column), normalise(value)
-                self._stated_for[cell] = self._stated_for.get(cell, frozenset()) | {identity(row)}
+            if column not in self._key and len(rows := self._stating(column, value)) < 2:  # two tell as much as all
+                basis = self._readers[agent].basis_of_value(_spellings(row, self._log), value)
+                if basis and basis.quoted:
+                    self._stated_for[normalise(column), normalise(value)] = rows | {identity(row)}
 
-    def basis(self, agent: int, row: Key, column: str, value: str) -> Basis | None:
+    def basis(self, agent: int, row: Key, column: str, value: str, log: TableLog | None = None) -> Basis | None:
+        reader, spellings = self._readers[agent], _spellings(row, log or self._log)
         if column in self._key:
-            return self._basis_of_key(agent, value)
-        basis = self._look_for(agent, row, value)
-        stated_for = self._stated_for.get((normalise(column), normalise(value)), ())
-        borrowed = basis and not basis.quoted and any(other != identity(row) for other in stated_for)
-        return None if borrowed else basis
+            return reader.basis_of_key(value) or self._from_elsewhere(value) or reader.translation_of(value)
+        if self._has_marks and _MISSING.fullmatch(normalise(value)):
+            return reader.basis_of_mark(spellings, column, value)
+        basis = reader.basis_of_value(spellings, value)
+        if basis is None or basis.quoted:
+            return basis
+        if self._stating(column, value) - {identity(row)}:
+            return None
+        is_the_questions_own = self._has_marks and self._asked(value)
+        return reader.basis_of_mark(spellings, column, value) if is_the_questions_own else basis
 
-    def of_write(self, write: Write) -> Basis | None:
-        return self.basis(write.agent, write.row, write.column, write.value)
+    def of_write(self, write: Write, log: TableLog | None = None) -> Basis | None:
+        return self.basis(write.agent, write.row, write.column, write.value, log)
 
     def of_typed(self, row: Row) -> list[Basis | None]:
         cells = zip(self._typed.columns, row, strict=True)
@@ -82,7 +90,7 @@ class Grounding:
         """The same for any part of the episode's writes."""
         writes = {identity(row): [log.behind(row, column) for column in self._typed.columns] for row in log.rows()}
         return {
-            row: tuple(write.value if write and self.of_write(write) else None for write in own)
+            row: tuple(write.value if write and self.of_write(write, log) else None for write in own)
             for row, own in writes.items()
         }
 
@@ -95,66 +103,69 @@ class Grounding:
     def _key_of(self, row: Row) -> Key:
         return tuple(row[self._typed.columns.index(column)] or "" for column in self._key)
 
-    def _basis_of_key(self, agent: int, value: str) -> Basis | None:
-        if (agent, value) not in self._keys:
-            name, question = _name((value,)), ("the question", self._episode.agents[0].prompt)
-            passages = (passage for own in (self._read[agent], self._read[0], [question]) for passage in own)
-            pages = (Basis(page, True) for page, text in passages if name <= _words(text) or supports(text, value))
-            translated = (Basis(page, False) for page, text in self._read[agent] if _in_other_script(text, value))
-            self._keys[agent, value] = next(pages, None) or next(translated, None)
-        return self._keys[agent, value]
+    def _stating(self, column: str, value: str) -> frozenset[Key]:
+        return self._stated_for.get((normalise(column), normalise(value)), frozenset())
 
-    def _look_for(self, agent: int, row: Key, value: str) -> Basis | None:
-        if (row, value) not in self._found[agent]:
-            about = [(page, *self._about(text, row)) for page, text in self._read[agent]]
-            quoted = (Basis(page, True) for page, text, _ in about if text and supports(text, value))
-            derived = (Basis(page, False) for page, _, tells_more in about if tells_more)
-            self._found[agent][row, value] = next(quoted, None) or next(derived, None)
-        return self._found[agent][row, value]
+    def _from_elsewhere(self, key: str) -> Basis | None:
+        """An agent may be told of a row that another has read about, or that the question names."""
+        return self._readers[0].naming(key) or self._question_reader.basis_of_key(key)
 
-    def _about(self, passage: str, row: Key) -> tuple[str, bool]:
-        """The lines from each mention of the row to the next of another, and whether they do more than list it."""
-        name = _name(row)
-        if not name <= _words(passage):
-            translated = _in_other_script(passage, max(row, key=len))
-            return (passage if translated else ""), translated
-        lines = _lines(passage)
-        if name <= lines[0][1]:
-            return passage, True
-        kept, tells_more, own = [], False, False
-        for line, words in lines:
-            if own or name <= words:
-                shared = any(other <= words and not other <= name for other in self._names)
-                if own := name <= words or not shared:
-                    kept.append(line)
-                    tells_more |= not shared and bool(words - name if name <= words else _STATEMENT.search(line))
-        return "\n".join(kept), tells_more
+    @cached_property
+    def _question_reader(self) -> "_Reader":
+        return _Reader((("the question", self._question),), self._names)
 
 
-@lru_cache(maxsize=2**14)
-def _name(row: Key) -> frozenset[str]:
-    """The words of the longest part of a key, without a note in brackets."""
-    name = max(row, key=len)
-    return frozenset(terms(_NOTE.sub("", name)) or [name])
+class _Reader:
+    """What follows from one agent's reading alone."""
+
+    def __init__(self, passages: _Passages, names: RowNames) -> None:
+        self._passages, self._names = passages, names
+        self._excerpts: dict[tuple[Key, ...], list[Excerpt]] = {}
+        self._values: dict[tuple[tuple[Key, ...], str], Basis | None] = {}
+        self._keys: dict[str, Basis | None] = {}
+
+    def naming(self, key: str) -> Basis | None:
+        pages = (page for dated in (False, True) for page, _ in self._reading.naming(name_words((key,), dated)))
+        return next((Basis(page, True) for page in pages), None)
+
+    def basis_of_key(self, key: str) -> Basis | None:
+        if key not in self._keys:
+            spelled_otherwise = (Basis(page, True) for page, text in self._passages if supports(text, key))
+            self._keys[key] = self.naming(key) or next(spelled_otherwise, None)
+        return self._keys[key]
+
+    def translation_of(self, key: str) -> Basis | None:
+        return next((Basis(page, False) for page, _ in self._reading.in_another_script(key)), None)
+
+    def basis_of_value(self, spellings: tuple[Key, ...], value: str) -> Basis | None:
+        if (spellings, value) not in self._values:
+            quoted = (Basis(own.page, True) for own in self._about(spellings) if supports(own.text, value))
+            derived = (Basis(own.page, False) for own in self._about(spellings) if own.tells_more)
+            self._values[spellings, value] = next(quoted, None) or next(derived, None)
+        return self._values[spellings, value]
+
+    def basis_of_mark(self, spellings: tuple[Key, ...], column: str, mark: str) -> Basis | None:
+        """A dash or a slash is on most pages, so it is stated only where it is a whole field."""
+        about = [own for own in self._about(spellings) if own.text]
+        stated = (own for own in about if normalise(mark) in map(normalise, _FIELDS.split(own.text)))
+        silent = (own for own in about if own.is_whole or ("|" in own.text and shows(own.passage.text, column)))
+        return next(chain(_bases(stated, quoted=True), _bases(silent, quoted=False)), None)
+
+    def _about(self, spellings: tuple[Key, ...]) -> Iterator[Excerpt]:
+        if spellings not in self._excerpts:
+            self._excerpts[spellings] = [own for row in spellings for own in self._names.excerpts(self._reading, row)]
+        yield from self._excerpts[spellings]
+        yield from self._names.translated(self._reading, spellings[-1])
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return Reading(self._passages)
 
 
-@lru_cache(maxsize=2**12)
-def _words(text: str) -> frozenset[str]:
-    return frozenset(terms(text))
+def _spellings(row: Key, log: TableLog) -> tuple[Key, ...]:
+    """Its key as it was added, and as it was corrected."""
+    return tuple(dict.fromkeys((bare(row), bare(log.label(row)))))
 
 
-@lru_cache(maxsize=2**10)
-def _lines(passage: str) -> list[tuple[str, frozenset[str]]]:
-    return [(line, frozenset(terms(_ORDINAL.sub("", line, count=1)))) for line in passage.splitlines()]
-
-
-def _in_other_script(passage: str, name: str) -> bool:
-    """An English page cannot be expected to name a row in Chinese."""
-    own, other = _script(name), _script(passage.partition("\n")[2])
-    return bool(own and other) and own != other
-
-
-@lru_cache(maxsize=2**12)
-def _script(text: str) -> str:
-    scripts = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in text[:200] if letter.isalpha())
-    return max(scripts, key=scripts.__getitem__, default="")
+def _bases(excerpts: Iterable[Excerpt], quoted: bool) -> Iterator[Basis]:
+    return (Basis(own.page, quoted) for own in excerpts)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from operator import itemgetter
 
 from rowcall.rewards.scorer.values.dates import Date, dates_in
 from rowcall.rewards.write_log import Key, bare, date_of
@@ -13,6 +14,8 @@ from rowcall.rollout.search.corpus import terms
 Words = frozenset[str]
 _NOTE = re.compile(r"(?<=\S)\s*[(（].*")
 _ORDINAL = re.compile(r"^\W*\d+[.)]\s")
+_RECENT_PASSAGES = 16
+"""How many are searched for a value that no page about its row shows. More would take time for each cell."""
 _DATE = "@"
 """Starts a word that stands for a date in any spelling."""
 
@@ -53,6 +56,12 @@ class Passage:
         return self._dated_lines if is_dated(name) else self._lines
 
     @cached_property
+    def title(self) -> Words:
+        """From the first line, which is `[address] title`, or only `[title]`."""
+        address, _, title = self.lines[0].partition("] ")
+        return name_words((title or address.strip("[]") or " ",))
+
+    @cached_property
     def script(self) -> str:
         return script_of(self.text.partition("\n")[2])
 
@@ -77,6 +86,20 @@ class Reading:
 
     def naming(self, name: Words) -> list[tuple[str, Passage]]:
         return [self.passages[at] for at in (self._dated if is_dated(name) else self._plain).holding(name)]
+
+    def near(self, key: Key, strictly: bool) -> list[tuple[str, str]]:
+        """Where a value of a row may have come from, likeliest first: what names the row, and what was read last.
+
+        `strictly` is for one who read about many rows. It keeps to what names the row, if anything does.
+        """
+        named = []
+        for name in dict.fromkeys((name_words(key), name_words(key, dated=True))):
+            for page, passage in self.naming(name):
+                lines = "\n".join(passage.lines[at] for at in passage.line_index(name).holding(name))
+                named.append((not key_words(key) <= passage.words, page, (lines, passage.text)))
+        named.sort(key=itemgetter(0))
+        recent = [] if strictly and named else self.passages[-_RECENT_PASSAGES:]
+        return [*((page, text) for _, page, texts in named for text in texts), *((p, own.text) for p, own in recent)]
 
     def in_another_script(self, name: str) -> Iterator[tuple[str, Passage]]:
         """An English page cannot be expected to name a row in Chinese."""

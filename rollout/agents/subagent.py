@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.rewards.scorer.cells import same_value, supports
-from rowcall.rewards.scorer.values.text import normalise, shows
+from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rewards.write_log import Key, TableLog, Write, bare, identity, meaning, numbered
 from rowcall.rollout.agents.briefs import array_order
 from rowcall.rollout.agents.curation import checked_value, known_column
-from rowcall.rollout.agents.reading import Reading, name_words
+from rowcall.rollout.agents.reading import Reading
 from rowcall.rollout.agents.retrieval import evidence
 from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.agents.tools import (
@@ -30,8 +30,6 @@ T = TypeVar("T")
 _Row = tuple[Key, dict[str, str]]
 _PENDING = ("", "?")
 _NAMED_IN_A_RESULT = 3
-_RECENT_PASSAGES = 16
-"""How many are searched for a value that no page about its row shows. More would take time for each cell."""
 
 
 class SubagentEnvironment:
@@ -155,7 +153,7 @@ class SubagentEnvironment:
     def _write(self, row: Key, cells: dict[str, str], reading: Reading) -> None:
         agent, table = self._agent, self._table
         key = tuple(cells[column] for column in table.key) if table.key[0] in cells else bare(table.label(row))
-        passages = _likeliest_first(reading, key)
+        passages = reading.near(key, strictly=Trait.BATCH in agent.traits)
         for column, value in cells.items():
             # No page says yes or no, so a constraint's source is one about the row.
             shown = key[0] if column in table.constraints else value
@@ -197,14 +195,3 @@ def _each(entries: Sequence[T], read: Callable[[T], _Row]) -> tuple[list[_Row], 
 
 def _differ(one: str, other: str) -> bool:
     return normalise(one) != normalise(other) and not same_value(one, other)
-
-
-def _likeliest_first(reading: Reading, key: Key) -> list[tuple[str, str]]:
-    """Where a value of this row may have come from: what names the row, and then whatever was read last."""
-    name, near = name_words(key), []
-    for page, passage in reading.naming(name):
-        lines = "\n".join(passage.lines[at] for at in passage.line_index(name).holding(name))
-        near.append((not all(shows(lines, part) or shows(passage.text, part) for part in key), page, lines, passage))
-    near.sort(key=lambda own: own[0])
-    recent = ((page, passage.text) for page, passage in reading.passages[-_RECENT_PASSAGES:])
-    return [*((page, text) for _, page, lines, passage in near for text in (lines, passage.text)), *recent]

@@ -26,6 +26,7 @@ from rowcall.rollout.data.dataset import open_corpus
 from rowcall.rollout.episode import Agent, Episode, Turn
 from rowcall.rollout.play import conduct
 from rowcall.rollout.policies.connect import connect_policies, serve_models
+from rowcall.rollout.policies.trained import as_trained
 from rowcall.rollout.search.corpus import Corpus
 from rowcall.rollout.search.web.record import RECORD
 from rowcall.rollout.store import run_folder
@@ -72,7 +73,7 @@ class Remembering:
 
     def _next_place(self, agent: Agent) -> str:
         if agent.id not in self._names:
-            task = repr((agent.role.value, agent.assignment))
+            task = repr((agent.role.value, agent.assignment, *agent.assignment.batch))
             self._sent[task] += 1
             self._names[agent.id] = f"{hashlib.sha256(task.encode()).hexdigest()[:16]} {self._sent[task]}"
         self._asked[agent.id] += 1
@@ -92,7 +93,7 @@ def ask(
         raise InputError("the question is empty")
     if (documents is None) == (config.search.engine == "corpus"):
         raise InputError("say where to search: either --docs FOLDER, or a service, as in search.engine=serper")
-    config = with_tool_schemas(config)
+    config = with_tool_schemas(as_trained(run_folder.as_begun(config, folder) if (folder / TURNS).exists() else config))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # unfinished turns hold what the agents have read
     # The documents' copy and index stay away from the output, which is often in a shared folder.
     with run_folder.locked(folder), Engines() as engines, TemporaryDirectory() as scratch:

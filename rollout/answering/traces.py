@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rowcall.models.calls import Call, Reply
 from rowcall.models.durable import remove_folder
-from rowcall.rollout.episode import Assignment, Episode, Turn
+from rowcall.rollout.episode import Episode, Turn
 from rowcall.rollout.search.web.record import RECORD
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.files import CORPUS
@@ -26,13 +26,13 @@ def _outline(episode: Episode) -> Episode:
         replace(
             agent,
             prompt=agent.prompt if agent.role.leads else "",
-            assignment=Assignment(agent.assignment.turn, "", agent.assignment.row, agent.assignment.columns),
+            assignment=replace(agent.assignment, task="", strategy=""),
             turns=list(map(_without_text, agent.turns)),
             recaps=[],
         )
         for agent in episode.agents
     ]
-    return replace(episode, agents=agents)
+    return replace(episode, agents=agents, replaced=tuple(replace(table, writes=()) for table in episode.replaced))
 
 
 def _without_text(turn: Turn) -> Turn:

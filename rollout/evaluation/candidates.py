@@ -89,7 +89,8 @@ def _require_used(file: str, asked: Config, used: Config) -> None:
 
 
 def _with_prompts_of(agents: Settings, settings: Settings) -> Settings:
-    return settings | {"agents": {**(settings.get("agents") or {}), **_only(agents, ("prompts", "tool_schemas"))}}
+    told = _only(agents, ("prompts", "tool_schemas", "rows_per_filler"))
+    return settings | {"agents": {**(settings.get("agents") or {}), **told}}
 
 
 def _only(settings: Settings, keys: Collection[str]) -> Settings:

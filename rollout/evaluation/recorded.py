@@ -83,5 +83,5 @@ def export_settings(folder: Path) -> Settings:
 def trained_agents(manifest: Manifest) -> AgentsConfig:
     """With the schemas of its tools but not their code, and with its prompts even if the shipped ones have changed."""
     agents = manifest.config.agents
-    unchanged = manifest.prompts in ({}, all_prompts(agents.prompts))
+    unchanged = manifest.prompts.items() <= all_prompts(agents.prompts).items()
     return agents.model_copy(update={"tools": (), "prompts": agents.prompts if unchanged else manifest.prompts})

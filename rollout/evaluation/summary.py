@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from rowcall.rewards.returns import net_return
@@ -33,6 +33,8 @@ class Summary:
     searches: float
     seconds: float
     stops: dict[str, int]
+    budgets_hit: dict[str, int] = field(default_factory=dict)
+    """For each setting of `agents` that ran out, in how many episodes."""
 
 
 def summarise(episodes: Sequence[Episode], families: Mapping[str, str], token_price: float) -> Summary:
@@ -57,6 +59,7 @@ def summarise(episodes: Sequence[Episode], families: Mapping[str, str], token_pr
         searches=fmean(episode.searches for episode in scored),
         seconds=fmean(episode.seconds for episode in scored),
         stops=dict(Counter(str(agent.stop) for episode in scored for agent in episode.agents)),
+        budgets_hit=dict(Counter(str(name) for episode in scored for name in episode.budgets_hit).most_common()),
     )
 
 

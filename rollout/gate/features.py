@@ -17,7 +17,7 @@ def features(agent: Agent, table: TableLog) -> dict[str, float]:
     """Of the state before the agent's next turn."""
     assignment, turns, rows = agent.assignment, agent.turns, table.rows()
     if agent.role is Role.FILLER:
-        pending = len(set(table.pending(assignment.row)) & set(assignment.columns))
+        pending = sum(len(set(table.pending(gap.row)) & set(gap.columns)) for gap in assignment.gaps)
     else:
         pending = sum(len(table.pending(row)) for row in rows)
     cells, first = max(1, len(rows) * len(table.columns)), not turns
@@ -39,7 +39,7 @@ def features(agent: Agent, table: TableLog) -> dict[str, float]:
         "cells_per_turn": sum(agent.id in (0, write.agent) for write in table.writes) / cells / max(1, len(turns)),
         "top_score": log1p(max(0.0, scores[0])),
         "score_margin": (scores[0] - scores[1]) / (abs(scores[0]) or 1) if len(scores) > 1 else 0.0,
-        "subject_read": _share_in(" ".join(assignment.row) or assignment.task or agent.prompt, read),
+        "subject_read": _share_in(assignment.rows_named or assignment.task or agent.prompt, read),
         "columns_read": _share_in(" ".join(assignment.columns), read),
         "mean_logprob": fmean(logprobs),
         "least_logprob": min(logprobs),

@@ -10,6 +10,7 @@ from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
+from rowcall.configs.agents import BASE_BUDGETS
 from rowcall.configs.errors import InputError
 from rowcall.configs.load import dump_config, load_config
 from rowcall.configs.schema import Config
@@ -62,6 +63,16 @@ def holds_results(folder: Path) -> bool:
 def require_unused(folder: Path, way_out: str = "Choose another output folder.") -> None:
     if holds_results(folder):
         raise InputError(f"{folder} holds an earlier run. {way_out}")
+
+
+def as_begun(config: Config, folder: Path) -> Config:
+    """A stage that began with fixed budgets, or without batches, goes on so where the config leaves that open."""
+    if not (holds_results(folder) and (folder / CONFIG).exists()):
+        return config
+    saved, fixed = load_config(folder / CONFIG).agents, {"rows_per_filler": 1, **BASE_BUDGETS}
+    kept = {name: getattr(saved, name) for name in fixed if getattr(config.agents, name) is None}
+    kept = {name: value for name, value in kept.items() if value == fixed[name]}
+    return config.model_copy(update={"agents": config.agents.model_copy(update=kept)})
 
 
 def require_same(folder: Path, saved: Config, now: Config, free: Set[str]) -> None:

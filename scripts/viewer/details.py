@@ -55,7 +55,7 @@ def _agent(agent: Agent, credit: float | None, reported: Mapping[int, int]) -> J
     assignment = agent.assignment
     return {
         "role": agent.role,
-        "job": " | ".join(assignment.row) or assignment.task,
+        "job": assignment.rows_named or assignment.task,
         "prompt": agent.opening,
         "stop": agent.stop,
         "credit": credit,

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -60,7 +61,8 @@ def mayor_in(episode):
 
 
 def test_the_shipped_prompts_and_schemas_are_those_that_released_models_were_trained_on():
-    systems = [AgentsConfig(system=name, board=on, skills=on) for name in get_args(System) for on in (None, True)]
+    old = partial(AgentsConfig, rows_per_filler=1)
+    systems = [old(system=name, board=on, skills=on) for name in get_args(System) for on in (None, True)]
     specs = [spec_for(role, traits_of(s)) for s in systems for role in dict.fromkeys(roles_of(s) + roles_of(s, True))]
     told = json.dumps([[spec.instructions, spec.schemas] for spec in specs])
     assert hashlib.sha256(told.encode()).hexdigest()[:16] == "85124c43a816d0f5"

@@ -13,8 +13,8 @@ from rowcall.models.calls import parse_reply
 from rowcall.models.chat import load_chat_format
 from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.agents.dispatcher import Dispatcher
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Leads, Task
 from rowcall.rollout.episode import Role, Stop, Turn
@@ -115,7 +115,7 @@ def test_a_rejected_row_stays_out_when_it_is_found_again(towns):
 
 
 def test_the_rules_that_the_original_only_asks_for_are_enforced(towns):
-    filler = ["Not found.", SEARCH, call("write_cells", cells={"Coastal": "maybe"}), "Not found."]
+    filler = ["Not found.", SEARCH, call("write_cells", rows=[["A", "maybe"]]), "Not found."]
     planner = [CREATE + FIND, "Done.", FILL, "Done.", FIND, FIND, FIND, FILL, FILL]
     script = Script(planner=planner, finder=[ROWS[1], *ROWS], filler=filler)
     episode = full(towns, script, phrasings=2, subagent_turns=5)
@@ -124,7 +124,7 @@ def test_the_rules_that_the_original_only_asks_for_are_enforced(towns):
     assert filler[0].startswith("Try 2 more") and "takes yes or no" in filler[2] and filler[3].startswith("Try 1 more")
     assert "have had no filler" in planner[2] and "Look once more" in planner[4] and planner[5].endswith("Saturated.")
     assert "the rows are saturated" in planner[7]
-    assert sum(agent.role is Role.FILLER for agent in episode.agents) == 3 * 2
+    assert sum(agent.role is Role.FILLER for agent in episode.agents) == 2
 
 
 def test_the_planner_may_answer_without_a_search(towns, kinds):
@@ -197,9 +197,8 @@ def test_everyone_reads_the_board_and_each_writes_only_its_own_slot(towns):
     ]
     assert "Board: Use the census." in episode.agents[1].prompt and "Board: see" in episode.agents[3].prompt
     before = State(episode, 2, 1).rewind()
-    assert (
-        SharedTools(before.agents, environment_of(towns).retrieval).notes() == "Board: Use the census.\nBoard: first\n"
-    )
+    shared = Dispatcher(before, None, environment_of(towns).retrieval, seed=0).shared_tools
+    assert shared.notes() == "Board: Use the census.\nBoard: first\n"
 
 
 @pytest.mark.parametrize(("missed", "second_round"), [(0, False), (1, False), (2, True)])

@@ -59,8 +59,8 @@ class Job:
         sent = agent.assignment
         if agent.role is not Role.FILLER:
             return cls(agent.role, (sent.turn, normalise(sent.task)), size=1)
-        cells = sent.turn, identity(sent.row), frozenset(map(normalise, sent.columns))
-        return cls(agent.role, cells, size=len(sent.columns))
+        cells = frozenset((identity(gap.row), normalise(column)) for gap in sent.gaps for column in gap.columns)
+        return cls(agent.role, (sent.turn, cells), size=sent.cells)
 
 
 def job_advantages(group: Sequence[Sequence[tuple[Job, float]]], estimator: str) -> list[list[float]]:

@@ -136,11 +136,13 @@ async def _subagents_stakes(root: Credit) -> dict[int, tuple[float, float]]:
     finders = sum(agent.role is Role.FINDER for agent in episode.agents)
     stakes = {}
     for agent in episode.agents[1:]:
-        cells, assigned = right.get(identity(agent.assignment.row)), len(agent.assignment.columns)
+        gaps = [(gap, right[identity(gap.row)]) for gap in agent.assignment.gaps if identity(gap.row) in right]
         if agent.role is Role.FINDER and matching.columns:
             stakes[agent.id] = 1 / finders, 1 - episode.score.column_f1
-        elif cells:
-            stakes[agent.id] = assigned / len(cells) / len(rows), min(1.0, cells.count(False) / assigned)
+        elif gaps:
+            assigned = sum(len(gap.columns) for gap, _ in gaps)
+            wrong = sum(min(len(gap.columns), cells.count(False)) for gap, cells in gaps)
+            stakes[agent.id] = assigned / len(matching.columns) / len(rows), wrong / assigned
         else:  # nothing can be right in a false row, or under the wrong columns
             stakes[agent.id] = 0.0, 0.0
     return stakes
