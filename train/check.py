@@ -8,9 +8,11 @@ from itertools import groupby
 from pathlib import Path
 from statistics import median
 
+from rowcall.configs.agents import AgentsConfig, Budget
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
 from rowcall.rewards.scorer.values.text import normalise
+from rowcall.rollout.agents.budgets import too_small
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.profile import Profile, profile
 from rowcall.rollout.data.tasks import Task
@@ -27,6 +29,15 @@ class Overlap:
     test: str
     test_set: str
     shared: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unfinishable:
+    task: str
+    data_set: str
+    rows: int
+    settings: list[Budget]
+    """Those of `agents` that are too small for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +63,7 @@ class Check:
     lessons: Demonstrations | None
     profiles: list[Profile]
     """Of the tasks that would be trained on, and then of each other set's."""
+    unfinishable: list[Unfinishable]
 
 
 def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> Check:
@@ -64,8 +76,20 @@ def check_data(folder: Path, others: Sequence[Path], config: Config | None) -> C
     profiles += [profile(other.folder.name, list(other.tasks.values())) for other in benchmarks]
     overlaps = [overlap for held_out in (dataset, *benchmarks) for overlap in _overlaps(training, held_out)]
     counts = Counter(f"{task.split} {task.stratum or ('deep' if task.answers else 'wide')}" for task in tasks)
-    demonstrations = _demonstrate(dataset, config) if config else None
-    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, demonstrations, profiles)
+    demonstrations = _demonstrate(dataset, config) if config and training else None
+    limits = config.agents if config else AgentsConfig()
+    too_large = [found for own in (dataset, *benchmarks) for found in _unfinishable(own, limits)]
+    return Check(dict(sorted(counts.items())), median(rows), max(rows), overlaps, demonstrations, profiles, too_large)
+
+
+def _unfinishable(dataset: Dataset, limits: AgentsConfig) -> Iterator[Unfinishable]:
+    """Rows that a filter drops have to be looked up too, and columns that the list pages give do not."""
+    for task in dataset.tasks.values():
+        leads = task.leads
+        rows = max(len(task.gold.rows), len(leads.candidates.rows))
+        looked_up = {*task.gold.columns, *(own.column for own in leads.constraints)} - {*task.key, *leads.listed}
+        if rows and (settings := too_small(limits, rows, 1 + len(looked_up), len(leads.lists) or 1)):
+            yield Unfinishable(task.id, dataset.folder.name, rows, settings)
 
 
 def _overlaps(training: Sequence[Task], held_out: Dataset) -> Iterator[Overlap]:

@@ -5,21 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from rowcall.rewards.scorer.values.text import has_han, normalise, shows
+from rowcall.rewards.scorer.values.text import has_han, normalise
 from rowcall.rollout.data.tasks import Task
 
 SIZES = {"under 20": range(20), "20 to 63": range(20, 64), "64 to 200": range(64, 201), "over 200": range(201, 10**9)}
-_MARKS = frozenset({"na", "n/a", "nan", "none", "null", "unknown", "-", "--", "/", "无", "未知", "暂无", "不详"})
+_MARKS = frozenset({"", "na", "n/a", "nan", "-", "--", "/"})
 _FORMAT_RULE = re.compile(
-    r"yyyy|decimal place|\bround(?:ed)? to\b|\bin (?:digits|arabic numerals)|\bseparated? (?:by|with)\b"
+    r"yyyy|xx年|without (?:the )?units?|带单位|decimal place|\bround(?:ed)? to\b"
+    r"|\bin (?:digits|arabic numerals)|\bseparated? (?:by|with)\b"
     r"|小数|阿拉伯数字|精确到|分隔|隔开",
     re.IGNORECASE,
 )
 
 
 def _has_missing_values(task: Task) -> bool:
-    cells = {cell for row in task.gold.rows for cell in row if cell}
-    return task.leads.missing in cells or any(normalise(own) in _MARKS and shows(task.question, own) for own in cells)
+    marks = _MARKS | {normalise(task.leads.missing)}
+    return any(normalise(cell or "") in marks for row in task.gold.rows for cell in row)
 
 
 _ON_THE_TASK: dict[str, Callable[[Task], object]] = {
@@ -28,7 +29,7 @@ _ON_THE_TASK: dict[str, Callable[[Task], object]] = {
     "hidden entity": lambda task: task.entities or task.leads.hops,
     "missing values": _has_missing_values,
     "format rules": lambda task: task.leads.formats or _FORMAT_RULE.search(task.question),
-    "Chinese": lambda task: has_han(task.question),
+    "Chinese": lambda task: sum(map(has_han, task.question)) > len(task.question) / 10,
 }
 _IN_THE_LEADS: dict[str, Callable[[Task], object]] = {
     "filter": lambda task: task.leads.constraints,

@@ -77,7 +77,8 @@ class _Draft:
         self._subject = ""
 
     def finish(self, kind: str) -> Made:
-        by_list = "composite" in self._features and self._rng.random() < 0.5
+        # With a row for each field, all of an entity's rows are looked up on its one page.
+        by_list = "composite" in self._features and (self._source.page_per_cell or self._rng.random() < 0.5)
         by_field = "composite" in self._features and not by_list
         self._draw_columns(keys=1 + by_list, least=1 + by_field)
         tested = self._spare_column() if "filter" in self._features else ""

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from rowcall.configs.errors import InputError
 from rowcall.scripts.commands.options import Json, Overrides, read_config, show
 
 if TYPE_CHECKING:
+    from rowcall.configs.schema import Config
     from rowcall.rollout.data.tasks import Task
     from rowcall.rollout.search.corpus import Page
 
@@ -67,7 +69,6 @@ def synth(
     as_json: Json = False,
 ) -> None:
     """Make larger and harder tasks from a data set's tables, and keep those that its corpus answers."""
-    from rowcall.configs.errors import InputError
     from rowcall.rollout.data.dataset import Dataset, require_unused
     from rowcall.rollout.synth import synthesise
     from rowcall.rollout.synth.options import SMALL, Options
@@ -76,9 +77,8 @@ def synth(
     sizes = {"min_rows": min_rows, "max_rows": max_rows, "max_columns": max_columns, "tasks": tasks}
     given: dict[str, Any] = {"kinds": chosen, "chinese": chinese, "seed": seed, **sizes}
     options = replace(SMALL if small else Options(), **{name: own for name, own in given.items() if own is not None})
-    if overrides and not reword:
-        raise InputError(f"{overrides[0]} is a setting, and there is no --reword config for it to change")
-    teacher = read_config(reword, [*(overrides or ()), f"data={data}", "out=."]).teacher if reword else None
+    settings = _settings(reword, overrides, data, "--reword")
+    teacher = settings.teacher if settings else None
     if reword and not (teacher and teacher.url):
         raise InputError("--reword needs a teacher that is being served. Set teacher.name and teacher.url.")
     require_unused(out)
@@ -91,7 +91,7 @@ def check(
     data: Data,
     overrides: Overrides = None,
     config: Annotated[
-        str | None, Option(help="Also show the tokens that SFT would train on under this config.")
+        str | None, Option(help="Use this config's agents, and show the tokens that SFT would train on.")
     ] = None,
     against: Annotated[
         list[Path] | None, Option(help="A benchmark's data set, to compare with and not to overlap.")
@@ -102,8 +102,13 @@ def check(
     from rowcall.scripts.data_report import print_check
     from rowcall.train.check import check_data
 
-    settings = read_config(config, [*(overrides or ()), f"data={data}", "out=."]) if config else None
-    show(check_data(data, against or (), settings), as_json, print_check)
+    show(check_data(data, against or (), _settings(config, overrides, data, "--config")), as_json, print_check)
+
+
+def _settings(config: str | None, overrides: list[str] | None, data: Path, option: str) -> "Config | None":
+    if overrides and not config:
+        raise InputError(f"{overrides[0]} would change a config, and none is given. Pass {option} CONFIG.")
+    return read_config(config, [*(overrides or ()), f"data={data}", "out=."]) if config else None
 
 
 def _write(
