@@ -25,7 +25,6 @@ from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.demonstrator import Demonstrator
 from rowcall.rollout.policies.tokens import in_tokens_of
-from rowcall.rollout.search.corpus import Corpus, build_index
 from rowcall.rollout.store.files import TASKS
 from rowcall.scripts.bench.ceiling_worlds import World, world_of
 from rowcall.scripts.terminal import print_notes, print_rows
@@ -97,9 +96,9 @@ def bench_ceiling(data: Path, limit: int | None, overrides: Sequence[str]) -> Ce
 
 
 async def _play(task: Task, world: World, agents: AgentsConfig, config: Config) -> Played:
-    task, pages = world_of(task, world)
+    task, corpus = world_of(task, world)
     offline = config.search.model_copy(update={"engine": "corpus"})
-    async with open_retrieval(agents, offline, config.skills, lambda: Corpus(build_index(pages)), config.out) as tools:
+    async with open_retrieval(agents, offline, config.skills, lambda: corpus, config.out) as tools:
         policies = Demonstrator.policies(task, agents, config.model.max_tokens)
         episode = await play(task, 0, policies, Environment(tools), config.seed)
     assert episode.score is not None

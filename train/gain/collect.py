@@ -30,6 +30,7 @@ from rowcall.rollout.gate.records import DRAWS, INPUTS, Arms, Draws, Input, Reso
 from rowcall.rollout.play import Environment, play
 from rowcall.rollout.policies.connect import serve_models
 from rowcall.rollout.policies.endpoint import chat_messages
+from rowcall.rollout.policies.trained import as_trained
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.journal import Journal
 from rowcall.rollout.store.jsonl import write_jsonl
@@ -69,6 +70,7 @@ def collect_gain(config: Config, resume: bool) -> Collected:
 
 
 def _collect(config: Config, dataset: Dataset, folder: Path) -> Collected:
+    config = as_trained(run_folder.as_begun(config, folder))
     run_folder.start_or_resume(folder, config, _FREE_ON_RESUME)
     journal = Journal(folder / "by-task.jsonl", _Measured)
     done = {measured.task_id for measured in journal.records}

@@ -60,6 +60,7 @@ def learn_skills(config: Config, resume: bool = False) -> Learned:
     dataset.split("validation")
     if not resume:
         run_folder.require_unused(folder, run_folder.RESUME_OR_MOVE)
+    config = run_folder.as_begun(config, folder)
     run_folder.start_or_resume(folder, config, {"rounds", "sft", "grpo"})
 
     async def run(policies: Policies, environment: Environment) -> list[Round]:

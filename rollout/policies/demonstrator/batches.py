@@ -28,7 +28,7 @@ from rowcall.rollout.policies.demonstrator.lists import fields_of
 from rowcall.rollout.search.snippets import CUT
 
 _Array = list[str | None]
-_CALL_TOKENS = 40
+_CALL_TOKENS, _ROWS_OF_A_LIST = 40, 3
 
 
 def find(lookup: GoldLookup, agent: Agent) -> Reply:
@@ -132,7 +132,9 @@ class _Pages:
         if any(is_own for *_, is_own in about):
             return sorted(about, key=lambda own: len(own[1].lines[0]))
         best = {self._best[query] for query in _queries(self._lookup, gap) if query in self._best}
-        return about + [(page, own, own.text, True) for page, own in self._reading.passages if page in best]
+        hits = ((page, own) for page, own in self._reading.passages if page in best)
+        lists = self._lookup.list_reader.lines_by_row
+        return about + [(page, own, own.text, True) for page, own in hits if len(lists(own.text)) < _ROWS_OF_A_LIST]
 
     def _unread(self, page: str, passage: Passage) -> int:
         """The next part of the page to visit, or 0."""
