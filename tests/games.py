@@ -42,6 +42,10 @@ def write(**cells):
     return call("write_cells", cells=cells)
 
 
+def write_rows(*rows):
+    return call("write_cells", rows=rows)
+
+
 FORCED = {"search": search("A"), "write_cells": write(v="guess"), "fill_cells": FILL, "find_rows": find("none")}
 
 

@@ -96,7 +96,7 @@ class Credit:
             return await self.fork(episode).whole()
         redone, grader = other.changed_rows(), self.environment.grader
         if self._rescorer is None:
-            rows = self._rows(self.episode.log())
+            rows = self._rows(self._grounding.log if self._grounding else self.episode.log())
             self._rescorer = await Rescorer.of(self.task, grader, redone.snapshot().columns, rows)
         score = await self._rescorer.score(other.changed, self._rows(redone).values(), self.episode.answer)
         if self.objective.functions():  # which are given the whole episode

@@ -36,13 +36,14 @@ class Grounding:
 
     def __init__(self, episode: Episode, key: Sequence[str] = (), siblings: "Grounding | None" = None) -> None:
         """`key` is for a typed table. `siblings` is the episode that this one was forked from."""
-        self._log, self._typed, lead = episode.log(), episode.table(), episode.agents[0]
+        self.log, lead = episode.log(), episode.agents[0]
+        self._typed = self.log.snapshot() if episode.columns else episode.table()
         self._question, self._has_marks = lead.prompt, Trait.BATCH in episode.agents[-1].traits
         self._asked = cache(lambda value: shows(lead.prompt, value))
         read = [tuple(dict.fromkeys(evidence(agent.turns))) for agent in episode.agents]
         read[0] = tuple(dict.fromkeys(chain.from_iterable(read)))  # the lead hears of all
         named = [column for column in self._typed.columns if normalise(column) in map(normalise, key)]
-        self._key = self._log.key or tuple(named) or self._typed.columns[:1]
+        self._key = self.log.key or tuple(named) or self._typed.columns[:1]
         self._names = RowNames(map(self._key_of, self._typed.rows))
         # Most agents of a fork have read just what they had in its episode, so those answers are kept.
         self._by_reading: dict[_Passages, _Reader] = {}
@@ -52,12 +53,12 @@ class Grounding:
         self._stated_for: dict[tuple[str, str], frozenset[Key]] = dict(siblings._stated_for) if siblings else {}
         for agent, row, column, value in self._cells():
             if column not in self._key and len(rows := self._stating(column, value)) < 2:  # two tell as much as all
-                basis = self._readers[agent].basis_of_value(_spellings(row, self._log), value)
+                basis = self._readers[agent].basis_of_value(_spellings(row, self.log), value)
                 if basis and basis.quoted:
                     self._stated_for[normalise(column), normalise(value)] = rows | {identity(row)}
 
     def basis(self, agent: int, row: Key, column: str, value: str, log: TableLog | None = None) -> Basis | None:
-        reader, spellings = self._readers[agent], _spellings(row, log or self._log)
+        reader, spellings = self._readers[agent], _spellings(row, log or self.log)
         if column in self._key:
             return reader.basis_of_key(value) or self._from_elsewhere(value) or reader.translation_of(value)
         if self._has_marks and _MISSING.fullmatch(normalise(value)):
@@ -79,8 +80,8 @@ class Grounding:
 
     def table(self) -> Table:
         """The episode's table with its guesses pending. A row with a guessed key matches nothing, like a false row."""
-        if self._log.columns:
-            return Table(self._typed.columns, tuple(self.rows(self._log).values()))
+        if self.log.columns:
+            return Table(self._typed.columns, tuple(self.rows(self.log).values()))
         rows = (zip(row, self.of_typed(row), strict=True) for row in self._typed.rows)
         return Table(
             self._typed.columns, tuple(tuple(value if basis else None for value, basis in row) for row in rows)
@@ -95,8 +96,8 @@ class Grounding:
         }
 
     def _cells(self) -> Iterator[tuple[int, Key, str, str]]:
-        yield from ((write.agent, write.row, write.column, write.value) for write in self._log.standing())
-        for row in () if self._log.columns else self._typed.rows:
+        yield from ((write.agent, write.row, write.column, write.value) for write in self.log.standing())
+        for row in () if self.log.columns else self._typed.rows:
             cells = zip(self._typed.columns, row, strict=True)
             yield from ((0, self._key_of(row), column, value) for column, value in cells if value)
 

@@ -14,6 +14,8 @@ from rowcall.rollout.search.corpus import terms
 Words = frozenset[str]
 _NOTE = re.compile(r"(?<=\S)\s*[(（].*")
 _ORDINAL = re.compile(r"^\W*\d+[.)]\s")
+_SIGN = re.compile(r"[|\]] ([^\w\s|]+)(?= \||$)", re.MULTILINE)
+_NOT_WORTH_AN_INDEX = 32
 _RECENT_PASSAGES = 16
 """How many are searched for a value that no page about its row shows. More would take time for each cell."""
 _DATE = "@"
@@ -24,14 +26,20 @@ class WordIndex:
     """Finds the sets of words that hold all of a name's."""
 
     def __init__(self, sets: Sequence[Words]) -> None:
-        self.sets, self._having = sets, defaultdict[str, list[int]](list)
-        for at, words in enumerate(sets):
-            for word in words:
-                self._having[word].append(at)
+        self.sets = sets
 
     def holding(self, name: Words) -> list[int]:
-        fewest = min((self._having.get(word, []) for word in name), key=len)
-        return [at for at in fewest if name <= self.sets[at]]
+        few = len(self.sets) <= _NOT_WORTH_AN_INDEX
+        places = range(len(self.sets)) if few else min((self._having.get(word, []) for word in name), key=len)
+        return [at for at in places if name <= self.sets[at]]
+
+    @cached_property
+    def _having(self) -> dict[str, list[int]]:
+        having = defaultdict(list)
+        for at, words in enumerate(self.sets):
+            for word in words:
+                having[word].append(at)
+        return having
 
 
 class NameIndex:
@@ -50,7 +58,7 @@ class NameIndex:
 class Passage:
     def __init__(self, text: str) -> None:
         self.text, self.lines = text, text.splitlines() or [""]
-        self.words = frozenset(terms(text))
+        self.words = _words(text)
 
     def line_index(self, name: Words) -> WordIndex:
         return self._dated_lines if is_dated(name) else self._lines
@@ -71,7 +79,7 @@ class Passage:
 
     @cached_property
     def _lines(self) -> WordIndex:
-        return WordIndex([frozenset(terms(_ORDINAL.sub("", line, count=1))) for line in self.lines])
+        return WordIndex([_words(_ORDINAL.sub("", line, count=1)) for line in self.lines])
 
     @cached_property
     def _dated_lines(self) -> WordIndex:
@@ -150,6 +158,11 @@ def is_dated(name: Words) -> bool:
 def script_of(text: str) -> str:
     scripts = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in text[:200] if letter.isalpha())
     return max(scripts, key=scripts.__getitem__, default="")
+
+
+def _words(text: str) -> Words:
+    """A cell or a title that is only a sign counts as a word, since a key may be the mark for a missing value."""
+    return frozenset((*terms(text), *_SIGN.findall(text)))
 
 
 def _date_word(date: Date) -> str:

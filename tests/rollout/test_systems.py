@@ -1,7 +1,6 @@
 """Table-as-Search, Web2BigTable and the two baselines."""
 
 import asyncio
-import json
 from dataclasses import replace
 from random import Random
 
@@ -256,7 +255,7 @@ def large(tmp_path_factory):
 
 @pytest.mark.parametrize("system", ["table-as-search", "web2bigtable"])
 def test_1500_rows_by_8_columns_with_a_short_planner_prompt_and_64_writers_at_once(large, system):
-    limits = {"system": system, "subagents": 1600, "searches": 5000, "parallel": 64, "hits": 1}
+    limits = {"system": system, "parallel": 64}
 
     class Crowded(Demonstrator):
         active = peak = 0
@@ -272,14 +271,7 @@ def test_1500_rows_by_8_columns_with_a_short_planner_prompt_and_64_writers_at_on
 
     player = Crowded(large.split("train")[0], AgentsConfig(**limits))
     episode = play_script(large, player, **limits)
-    made = [call for turn in episode.turns() for call in turn.reply.calls]
-    written = sum(
-        len(value)
-        for call in made
-        if call.name in ("add_rows", "write_cells")
-        for value in json.loads(call.arguments).values()
-    )
-    assert episode.score.success == 1 and len(episode.writes) == written >= 12_000 and player.peak >= 60
+    assert episode.score.success == 1 and len(episode.writes) == 12_000 and player.peak >= 60
     planner = in_tokens_of(load_chat_format("HuggingFaceTB/SmolLM2-135M-Instruct", False), replace(episode.agents[0]))
     print(system, len(planner.ids()), "tokens")
     assert len(planner.ids()) < 8000 and not planner.recaps

@@ -2,9 +2,25 @@
 
 import asyncio
 from dataclasses import replace
+from random import Random
 
 import pytest
-from games import CREATE, FILL, STOP, TASK, Chooser, add, find, job_of, method, play_game, search, world, write
+from games import (
+    CREATE,
+    FILL,
+    STOP,
+    TASK,
+    Chooser,
+    add,
+    find,
+    job_of,
+    method,
+    play_game,
+    search,
+    world,
+    write,
+    write_rows,
+)
 from helpers import call
 
 from rowcall.configs.errors import InputError
@@ -17,6 +33,8 @@ from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.agents.findings import answer_of
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.fork import State, choices
+from rowcall.rollout.scoring.grading import Grader
+from rowcall.rollout.scoring.rescoring import Rescorer
 from rowcall.rollout.search.corpus import Page
 from rowcall.train.gain.reward import ForkedTurn, fork_turn
 from rowcall.train.returns import Credit, Objective
@@ -68,6 +86,32 @@ def test_a_planner_that_confirms_cells_takes_nothing_from_their_finder():
     rows = [dict(zip("kvw", row, strict=True)) for row in TASK.gold.rows]
     confirm = "".join(call("update_cell", row=row["k"], column=name, value=row[name]) for row in rows for name in "vw")
     assert credits(FULL, planner=[CREATE + find("one"), confirm], one=[LIST, add(*rows)]) == {"one": 1}
+
+
+BATCHED, BOTH = world(system="table-as-search", rows_per_filler=2), search(["A", "B"])
+
+
+def test_a_batch_earns_all_its_cells_and_a_corrected_key_stays_with_its_finder():
+    planner = [CREATE + find("one"), FILL, call("update_cell", row="false", column="k", value="B")]
+    batch = [BOTH, write_rows(["A", "a", "no"], ["false", "b", "bb"])]
+    earned = credits(BATCHED, planner=planner, one=[LIST, add("A", "false")], Afalse=batch)
+    assert earned == pytest.approx({"one": 5 / 6, "Afalse": 5 / 6 - 1 / 6})
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_scoring_only_the_changed_rows_gives_what_scoring_the_whole_table_does(seed):
+    rng, grader = Random(seed), Grader()
+
+    def rows(count, keys):
+        return [(rng.choice(keys), rng.choice("xy"), rng.choice("xyz")) for _ in range(count)]
+
+    task = replace(TASK, gold=Table(TASK.gold.columns, tuple(rows(6, "ABCD"))))
+    table, added = dict(enumerate(rows(8, "ABCaEF"))), rows(rng.randrange(3), "ABDE")
+    removed = rng.sample(range(9), rng.randrange(9))
+    left = Table(task.gold.columns, (*(row for at, row in table.items() if at not in removed), *added))
+    rescorer = asyncio.run(Rescorer.of(task, grader, left.columns, table))
+    whole = replace(asyncio.run(grader.score(task, left)), unjudged=0)
+    assert asyncio.run(rescorer.score(removed, added, "")) == whole
 
 
 def test_tied_deep_episodes_give_no_advantage_however_many_columns_their_fillers_had():
@@ -190,6 +234,46 @@ def test_values_that_need_arithmetic_translation_or_another_format_still_earn(ti
     assert rewarded.whole.total == 1
     cells = [row["Fact"] for row in answer_of(rewarded.episode).rows]
     assert [(cell.value, cell.source or cell.derived_from) for cell in cells] == [(value, page.title) for page in pages]
+
+
+def in_one_batch(gold, pages, queries, values, key=("Lamp",)):
+    """Rows are listed on an index, and one filler searches and then writes a value in each."""
+    task = Task("l", "train", 'Write "not given" or "/" if unsure.', key, Table((*key, "Colour"), tuple(gold)))
+    names = [row[:-1] for row in gold]
+    game = {
+        "planner": [call("create_table", key=key, columns=["Colour"]) + find("one"), FILL],
+        "one": [search("Index"), add(*names)],
+        "".join(name[0] for name in names): [search(queries), write_rows(*map(list.__add__, map(list, names), values))],
+    }
+    index = Page("Index", "\n".join(f"{' '.join(name)} - in stock" for name in names))
+    environment = world([index, *pages], system="table-as-search", rows_per_filler=10)
+    rewarded = play_game(game, environment, task, method(grounded=True, price=0))
+    return rewarded, [row["Colour"].value for row in answer_of(rewarded.episode).rows]
+
+
+@pytest.mark.parametrize("mention", ["", "\nSee also: Gum Lamp\nAll are red."])
+def test_in_a_batch_the_pages_of_other_rows_do_not_make_a_guess_pay(mention):
+    pages = [Page(name, f"It is {COLOURS[name]}.{mention}") for name in KNOWN]
+    values = [[COLOURS[name] if name in KNOWN else "red"] for name in NAMES]
+    rewarded, shown = in_one_batch(COLOURS.items(), pages, KNOWN, values)
+    assert (rewarded.episode.score.item_f1, rewarded.whole.total, shown[6:]) == (0.95, 0.8, [None] * 4)
+
+
+def test_rows_that_share_part_of_a_key_do_not_vouch_for_each_other():
+    gold = [("Alder Lamp", "2020", "red"), ("Alder Lamp", "2021", "red")]
+    for page in (Page("Alder Lamp", "2020: red\n2021: sold out"), Page("Alder Lamp 2020", "It is red.")):
+        assert in_one_batch(gold, [page], [page.title], [["red"]] * 2, ("Lamp", "Year"))[1] == ["red", None]
+
+
+@pytest.mark.parametrize("mark", ["/", "-", "NA", "not given"])
+def test_the_mark_for_a_missing_value_earns_only_after_reading_where_the_value_would_be(mark):
+    gold, pages = [(name, mark) for name in NAMES[:3]], [Page(name, "It is tall - 2/3 m.") for name in NAMES[:3]]
+    rewarded, shown = in_one_batch(gold, pages, [NAMES[0], "Index"], [[mark]] * 3)
+    assert (rewarded.episode.score.item_f1, rewarded.whole.total, shown) == (
+        1,
+        pytest.approx(4 / 6),
+        [mark, None, None],
+    )
 
 
 def test_a_row_from_memory_earns_less_than_leaving_it_out():

@@ -7,9 +7,25 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from games import CREATE, FILL, STOP, TASK, Softmax, add, every_outcome, find, job_of, method, search, world, write
+from games import (
+    CREATE,
+    FILL,
+    STOP,
+    TASK,
+    Softmax,
+    add,
+    every_outcome,
+    find,
+    job_of,
+    method,
+    search,
+    world,
+    write,
+    write_rows,
+)
 from helpers import call
 
+from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.fork import choices
 from rowcall.rollout.play import play
@@ -81,6 +97,53 @@ DEEP = {
     "A": [search("A"), [write(v="a"), write(v="wrong")]],
 }
 FULL = {"system": "table-as-search"}
+BATCHED = FULL | {"rows_per_filler": 2}
+A, B, BOTH = ["A", "a", "aa"], ["B", "b", "bb"], search(["A", "B", "false"])
+# A filler does worse with more rows, or other ones, so credit must not depend on who was batched with whom.
+BATCHES = {
+    "planner": [CREATE + find("one") + find("two"), FILL],
+    "one": [LIST, [add("A"), add("false"), add(["A", "wrong", None]), STOP]],
+    "two": [LIST, [add("A", "B"), add("B")]],
+    "A": [BOTH, [write_rows(A), STOP]],
+    "B": [BOTH, write_rows(B)],
+    "AB": [BOTH, [write_rows(A), write_rows(["A", "a", None], ["B", None, "bb"])]],
+}
+SECOND_BATCHES = {
+    "planner": [CREATE + find("one"), FILL, FILL],
+    "one": [LIST, add("A", "x", "B", "y")],
+    "Ax": [BOTH, [write_rows(A, ["x", "1", "1"]), write_rows(["x", "1", "1"])]],
+    "By": [BOTH, [write_rows(B, ["y", "1", "1"]), write_rows(["y", "1", "1"])]],
+    "A": [BOTH, [write_rows(A), STOP]],
+    "B": [BOTH, write_rows(B)],
+}
+REPEATS = Task("r", "train", "?", ("k",), Table(TASK.gold.columns, (tuple(A), ("A", "b", "bb"))))
+KEYS = {
+    "planner": [
+        CREATE + find("one") + find("two"),
+        FILL,
+        lambda planner: call("update_cell", row="false", column="k", value="A" if "1 rows" in str(planner) else "B"),
+    ],
+    "one": [LIST, [add("false"), add(["A", "a", None], ["A", "b", None])]],
+    "two": [LIST, [add("A {2}"), STOP]],
+    "false": [BOTH, [write_rows(["false", "a", "aa"]), STOP]],
+    "AA {2}": [BOTH, [write_rows(["A", "aa"], ["A {2}", "bb"]), write_rows(["A", "bb"])]],
+    "A {2}": [BOTH, [write_rows(["A {2}", "b", "bb"]), STOP]],
+}
+
+
+def replaced_if_wrong(planner):
+    fresh = call("create_table", key=["v"], columns=["k", "w"], replace=True) + find("late")
+    return fresh if "3 rows" in str(planner) else FILL
+
+
+REPLACED = {
+    "planner": [CREATE + find("one") + find("two"), replaced_if_wrong, FILL],
+    "one": [LIST, [add("A"), add("A", "false")]],
+    "two": [LIST, [add(B), add("B")]],
+    "late": [LIST, [add(["a", "A", None]), STOP]],
+    "A": [BOTH, [write_rows(A), STOP]],
+    "a": [BOTH, [write_rows(["a", "aa"]), STOP]],
+}
 DEEP_TASK = Task("d", "train", "?", answers=("a",))
 
 
@@ -103,6 +166,10 @@ def assert_exact(policy):
         pytest.param(LEAN, {}, TASK, method(), id="lean"),
         pytest.param(OVERLAPS_AND_CORRECTIONS, FULL, TASK, method(grounded=True), id="overlaps and corrections"),
         pytest.param(RETRIES, FULL, TASK, method(grounded=True), id="second fillers and guesses"),
+        pytest.param(BATCHES, BATCHED, TASK, method(grounded=True), id="batches"),
+        pytest.param(SECOND_BATCHES, BATCHED, TASK, method(), id="second batches"),
+        pytest.param(KEYS, BATCHED, REPEATS, method(), id="repeated and corrected keys"),
+        pytest.param(REPLACED, BATCHED, TASK, method(), id="a replaced table"),
         pytest.param(BOARD, {"board": True}, TASK, method(), id="board"),
         pytest.param(DEEP, FULL, DEEP_TASK, method(grounded=True), id="deep"),
     ],
@@ -135,16 +202,32 @@ def test_the_search_gain_gives_the_exact_gradient():
     assert_exact(policy)
 
 
-@pytest.mark.parametrize("reuse", [True, False])
-def test_dispatch_groups_give_the_exact_gradient(reuse):
-    game = {
-        "planner": [[CREATE + find("one"), CREATE + find("one") + find("two")], FILL],
-        "one": [LIST, [add("A"), add("A", "false")]],
-        "two": [LIST, add("A", "B")],
-        "A": [[search("A"), LIST], write(v="a", w="aa")],
-        "B": [search("B"), write(v="b", w="bb")],
-    }
-    environment, own = world(subagents=5), method(grounded=True, group_size=2, reuse=reuse)
+DISPATCHED = {
+    "planner": [[CREATE + find("one"), CREATE + find("one") + find("two")], FILL],
+    "one": [LIST, [add("A"), add("A", "false")]],
+    "two": [LIST, add("A", "B")],
+    "A": [[search("A"), LIST], write(v="a", w="aa")],
+    "B": [search("B"), write(v="b", w="bb")],
+}
+DISPATCHED_IN_BATCHES = {
+    "planner": [CREATE + find("one") + find("two"), FILL],
+    "one": [LIST, [add("A"), add("A", "B")]],
+    "two": [LIST, add("false")],
+    "A": [BOTH, write_rows(A)],
+    "AB": [[BOTH, search("B")], write_rows(A, B)],
+}
+
+
+@pytest.mark.parametrize(
+    ("game", "rows", "jobs", "reuse"),
+    [
+        (DISPATCHED, 1, ("planner", "one", "A"), True),
+        (DISPATCHED, 1, ("planner", "one", "A"), False),
+        (DISPATCHED_IN_BATCHES, 2, ("one", "AB"), True),
+    ],
+)
+def test_dispatch_groups_give_the_exact_gradient(game, rows, jobs, reuse):
+    environment, own = world(subagents=5, rows_per_filler=rows), method(grounded=True, group_size=2, reuse=reuse)
     policy = played(game, environment, own)
 
     async def one_agents_group(policies, job):
@@ -153,7 +236,7 @@ def test_dispatch_groups_give_the_exact_gradient(reuse):
         sent = [own for own in await dispatches(root, "both") if job_of(own.agent) == job]
         return sent and (await play_group(sent[0], policies, own.grpo, 0, turns)).trained(1, "rloo")
 
-    for job in ("planner", "one", "A"):
+    for job in jobs:
         for made, trained in every_outcome(game, partial(one_agents_group, job=job)):
             policy.add(policy.chance(made) / 2, trained)
     assert_exact(policy)
