@@ -119,7 +119,8 @@ def supports(passage: str, value: str) -> bool:
 
 @lru_cache(maxsize=2**8)  # one passage is asked about many cells
 def _numbers_of(passage: str) -> Sequence[Quantity]:
-    return numbers_in(passage.replace("(", " ").replace(")", " "))
+    """Those in brackets too. The bracket still parts them, or "3 million (2024)" would be 3,002,024."""
+    return numbers_in(passage.replace("(", " ; ").replace(")", " ; "))
 
 
 _dates_of = lru_cache(maxsize=2**8)(dates_in)

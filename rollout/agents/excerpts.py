@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from rowcall.rewards.scorer.values.text import shows
 from rowcall.rewards.write_log import Key, bare
 from rowcall.rollout.agents.reading import NameIndex, Passage, Reading, Words, is_dated, key_words, name_words
 
@@ -28,8 +29,8 @@ class Excerpt:
 class RowNames:
     """A table's rows, as texts may name them: by the longest part of the key, or by all of it."""
 
-    def __init__(self, rows: Iterable[Key]) -> None:
-        self.rows = frozenset(map(bare, rows))
+    def __init__(self, rows: Iterable[Key], question: str = "") -> None:
+        self.rows, self._question = frozenset(map(bare, rows)), question
 
     @cached_property
     def index(self) -> NameIndex:
@@ -41,6 +42,15 @@ class RowNames:
             whole, name = key_words(row, dated), name_words(row, dated)
             for page, passage in reading.naming(whole) or reading.naming(name):
                 yield Excerpt(page, passage, *self._about(passage, whole, name))
+        yield from self._own_pages(reading, row)
+
+    def _own_pages(self, reading: Reading, row: Key) -> Iterator[Excerpt]:
+        """The page of an entity need not name a part of its key that the question supplies, such as a category."""
+        rest = tuple(part for part in row if not shows(self._question, part)) if len(row) > 1 else ()
+        if 0 < len(rest) < len(row):
+            for page, passage in reading.naming(entity := key_words(rest)):
+                if entity <= passage.title and not key_words(row) <= passage.words:
+                    yield Excerpt(page, passage, passage.text, True)
 
     def translated(self, reading: Reading, row: Key) -> Iterator[Excerpt]:
         """Passages that cannot be expected to name it. One that is headed by a row's name shows that they could."""

@@ -43,7 +43,7 @@ class Grounding:
         read[0] = tuple(dict.fromkeys(chain.from_iterable(read)))  # the lead hears of all
         named = [column for column in self._typed.columns if normalise(column) in map(normalise, key)]
         self._key = self._log.key or tuple(named) or self._typed.columns[:1]
-        self._names = RowNames(map(self._key_of, self._typed.rows))
+        self._names = RowNames(map(self._key_of, self._typed.rows), lead.prompt)
         # Most agents of a fork have read just what they had in its episode, so those answers are kept.
         self._by_reading: dict[_Passages, _Reader] = {}
         if siblings and siblings._names.rows == self._names.rows:

@@ -23,7 +23,7 @@ from rowcall.rollout.synth.options import LARGE_KINDS, Options
 from rowcall.rollout.synth.pages import Titles
 from rowcall.rollout.synth.rewording import reworded
 from rowcall.rollout.synth.short import short_tasks
-from rowcall.rollout.synth.sources import Source, findable, large_sources
+from rowcall.rollout.synth.sources import Source, findable, large_sources, lone_values
 
 __all__ = ["answerable", "synthesise"]
 
@@ -75,7 +75,8 @@ def _large(tables: Sequence[Task], dataset: Dataset, options: Options) -> Iterat
     if not sources:
         return
     rng.shuffle(sources)
-    maker, menus = Maker(dataset.corpus, options, Titles(dataset.corpus)), list(_menus(sources, kinds))
+    maker = Maker(dataset.corpus, options, Titles(dataset.corpus), lone_values(tables) if "hidden" in kinds else ())
+    menus = list(_menus(sources, kinds))
     checked = cache(lambda at: findable(sources[at], dataset.corpus, options.max_cell_chars))
     turns = (
         (at, menu[(at + turn) % len(menu)])

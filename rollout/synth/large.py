@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from random import Random
 
-from rowcall.rewards.scorer.cells import Rule, supports
+from rowcall.rewards.scorer.cells import Rule
 from rowcall.rewards.scorer.table import Table
 from rowcall.rewards.scorer.values.text import has_han, normalise, shows
 from rowcall.rollout.data.tasks import Hop, Leads, Task
@@ -44,6 +44,8 @@ class Maker:
     corpus: Corpus
     options: Options
     titles: Titles
+    lone_values: Collection[tuple[str, str]]
+    """The columns and values that only one row of the data set has."""
 
     def make(self, source: Source, kind: str, tabulated: bool, rng: Random) -> Made | None:
         """A tabulated source has its values on the list pages too. None if no draw fits the kind."""
@@ -203,15 +205,16 @@ class _Draft:
 
     def _identifies(self, entry: Entry, column: str, hop: Hop) -> bool:
         """Whether the value leads to this row, and no page gives it for anything else."""
-        value = entry.cells.get(column)
-        if not value or shows(entry.name, value) or shows(value, entry.name):
+        value, corpus = entry.cells.get(column, ""), self._maker.corpus
+        if (column, value) not in self._maker.lone_values or shows(entry.name, value) or shows(value, entry.name):
             return False
-        if sum(supports(other.cells.get(column, ""), value) for other in self._source.entries) > 1:
-            return False
-        hits = (hit.page for query in (hop.query, value) for hit in self._maker.corpus.search(query, _RIVALS))
-        texts = [f"{page.title}\n{page.text}" for page in hits]
-        rivals = (text for text in texts if shows(text, value) and not shows(text, entry.name))
-        return bool(texts) and shows(texts[0], entry.name) and not any(rivals)
+        own = {hit.page.address for hit in corpus.search(entry.name, 1)}
+        pages = [hit.page for query in (hop.query, value) for hit in corpus.search(query, _RIVALS)]
+        about_it = [
+            shows(page.title, entry.name) if self._source.page_per_cell else page.address in own for page in pages
+        ]
+        rivals = (page for page, is_own in zip(pages, about_it, strict=True) if not is_own)
+        return about_it[:1] == [True] and not any(shows(f"{page.title}\n{page.text}", value) for page in rivals)
 
     def _filter(self, column: str) -> None:
         values, names = [row[column] for row in self._rows], [row[self._source.key] for row in self._rows]

@@ -7,7 +7,7 @@ from itertools import pairwise
 from random import Random
 
 from rowcall.configs.section import Split
-from rowcall.rewards.scorer.cells import Rule, supports
+from rowcall.rewards.scorer.cells import Rule, read_value, supports
 from rowcall.rewards.scorer.values.text import name_of
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.search.corpus import Corpus
@@ -48,6 +48,15 @@ def large_sources(tasks: Iterable[Task], min_rows: int, max_rows: int, rng: Rand
             source = _grown(waiting, rng.randint(2 * min_rows, max(2 * min_rows, max_rows)))
             if len(source.entries) >= min_rows:
                 yield from _cut(source, max(2 * min_rows, max_rows))
+
+
+def lone_values(tasks: Iterable[Task]) -> set[tuple[str, str]]:
+    """The columns and values that only one row has, however they are spelled."""
+    rows = defaultdict(set)
+    for entry in (entry for source in _lists(tasks) for entry in source.entries):
+        for column, value in entry.cells.items():
+            rows[column, read_value(value)].add((entry.name, value))
+    return {(column, value) for (column, _), own in rows.items() if len(own) == 1 for _, value in own if value}
 
 
 def findable(source: Source, corpus: Corpus, max_chars: int) -> Source:

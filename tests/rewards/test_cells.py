@@ -227,6 +227,11 @@ def test_a_page_shows_a_value_only_whole(text, value, shown):
     assert shows(text, value) is shown and supports(text, value) is shown
 
 
+def test_a_year_in_brackets_is_not_added_to_the_number_before_it():
+    page = "31.725 million (2024 est.)"
+    assert supports(page, "31725000") and not supports(page, "31727024")
+
+
 def test_a_page_supports_another_spelling_of_its_numbers_and_dates():
     page = "Founded on 5 March 1920, it has 1.2 million people."
     assert [supports(page, value) for value in ("1920-03-05", "1,200,000", "1920-03-06", "1.3M")] == [

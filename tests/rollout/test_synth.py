@@ -13,6 +13,7 @@ from helpers import chat_endpoint, play_script, rowcall
 from rowcall.configs.errors import InputError
 from rowcall.configs.model import ModelConfig
 from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.agents.grounding import Grounding
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.importers.formats import import_data
 from rowcall.rollout.data.importers.listing import Listing, build, letters
@@ -34,7 +35,7 @@ FACTS = {
         "Maker": f"Works {'abc'[n % 3]}x",
         "Weight": f"{3000 + 13 * (n * 29 % 420):,} g",
         "Launch": f"{day:%B} {day.day}, {day.year}",
-        "Shade": "" if n % 23 == 0 else ("silk", "glass")[n % 2],
+        "Shade": "" if n % 11 == 0 and n < 200 else ("silk", "glass")[n % 2],
     }
     for n, (lamp, day) in enumerate(LAUNCHES.items())
 }
@@ -115,6 +116,16 @@ def test_a_format_rule_is_scored(made):
     task = next(task for task in made.tasks.values() if "Weight" in task.rules)
     row, at = task.gold.rows[0], task.gold.columns.index("Weight")
     assert task.matcher.is_right(0, at, row[at]) and not task.matcher.is_right(0, at, f"{int(row[at]):,} g")
+
+
+def test_a_lamps_own_page_grounds_a_row_whose_key_also_has_its_list(made):
+    task = next(task for task in made.tasks.values() if task.key[0] != "Lamp")
+    episode = play_script(made, Demonstrator(task), task, system="table-as-search")
+    grounding, (first, second) = Grounding(episode), (row[:2] for row in task.gold.rows[:2])
+    filler = next(write.agent for write in episode.writes if write.row == first and write.column not in task.key)
+    assert grounding.basis(filler, first, "Weight", FACTS[first[1]]["Weight"]).quoted
+    other = grounding.basis(filler, first, "Weight", FACTS[second[1]]["Weight"])
+    assert not (other and other.quoted)
 
 
 def test_distractors_are_found_beside_the_list_and_name_other_rows(made):
