@@ -1,7 +1,6 @@
 """Table-as-Search, Web2BigTable and the two baselines."""
 
 import asyncio
-import json
 from dataclasses import replace
 from random import Random
 
@@ -13,8 +12,8 @@ from rowcall.models.calls import parse_reply
 from rowcall.models.chat import load_chat_format
 from rowcall.rewards.scorer.markdown import write_table
 from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.agents.dispatcher import Dispatcher
 from rowcall.rollout.agents.loop import ContextFullError
-from rowcall.rollout.agents.shared_tools import SharedTools
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.data.tasks import Leads, Task
 from rowcall.rollout.episode import Role, Stop, Turn
@@ -116,7 +115,7 @@ def test_a_rejected_row_stays_out_when_it_is_found_again(towns):
 
 
 def test_the_rules_that_the_original_only_asks_for_are_enforced(towns):
-    filler = ["Not found.", SEARCH, call("write_cells", cells={"Coastal": "maybe"}), "Not found."]
+    filler = ["Not found.", SEARCH, call("write_cells", rows=[["A", "maybe"]]), "Not found."]
     planner = [CREATE + FIND, "Done.", FILL, "Done.", FIND, FIND, FIND, FILL, FILL]
     script = Script(planner=planner, finder=[ROWS[1], *ROWS], filler=filler)
     episode = full(towns, script, phrasings=2, subagent_turns=5)
@@ -125,7 +124,7 @@ def test_the_rules_that_the_original_only_asks_for_are_enforced(towns):
     assert filler[0].startswith("Try 2 more") and "takes yes or no" in filler[2] and filler[3].startswith("Try 1 more")
     assert "have had no filler" in planner[2] and "Look once more" in planner[4] and planner[5].endswith("Saturated.")
     assert "the rows are saturated" in planner[7]
-    assert sum(agent.role is Role.FILLER for agent in episode.agents) == 3 * 2
+    assert sum(agent.role is Role.FILLER for agent in episode.agents) == 2
 
 
 def test_the_planner_may_answer_without_a_search(towns, kinds):
@@ -198,9 +197,8 @@ def test_everyone_reads_the_board_and_each_writes_only_its_own_slot(towns):
     ]
     assert "Board: Use the census." in episode.agents[1].prompt and "Board: see" in episode.agents[3].prompt
     before = State(episode, 2, 1).rewind()
-    assert (
-        SharedTools(before.agents, environment_of(towns).retrieval).notes() == "Board: Use the census.\nBoard: first\n"
-    )
+    shared = Dispatcher(before, None, environment_of(towns).retrieval, seed=0).shared_tools
+    assert shared.notes() == "Board: Use the census.\nBoard: first\n"
 
 
 @pytest.mark.parametrize(("missed", "second_round"), [(0, False), (1, False), (2, True)])
@@ -257,7 +255,7 @@ def large(tmp_path_factory):
 
 @pytest.mark.parametrize("system", ["table-as-search", "web2bigtable"])
 def test_1500_rows_by_8_columns_with_a_short_planner_prompt_and_64_writers_at_once(large, system):
-    limits = {"system": system, "subagents": 1600, "searches": 5000, "parallel": 64, "hits": 1}
+    limits = {"system": system, "parallel": 64}
 
     class Crowded(Demonstrator):
         active = peak = 0
@@ -273,14 +271,7 @@ def test_1500_rows_by_8_columns_with_a_short_planner_prompt_and_64_writers_at_on
 
     player = Crowded(large.split("train")[0], AgentsConfig(**limits))
     episode = play_script(large, player, **limits)
-    made = [call for turn in episode.turns() for call in turn.reply.calls]
-    written = sum(
-        len(value)
-        for call in made
-        if call.name in ("add_rows", "write_cells")
-        for value in json.loads(call.arguments).values()
-    )
-    assert episode.score.success == 1 and len(episode.writes) == written >= 12_000 and player.peak >= 60
+    assert episode.score.success == 1 and len(episode.writes) == 12_000 and player.peak >= 60
     planner = in_tokens_of(load_chat_format("HuggingFaceTB/SmolLM2-135M-Instruct", False), replace(episode.agents[0]))
     print(system, len(planner.ids()), "tokens")
     assert len(planner.ids()) < 8000 and not planner.recaps
