@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,6 +11,18 @@ from rowcall.models.memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
+
+
+def folder_on_disk(name: str) -> Path | None:
+    """The model's own, or its snapshot in the Hub's cache. The Hub is not asked."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # it is not a name that the Hub could have
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            return Path(config).parent
+    return None
 
 
 def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":

@@ -39,9 +39,18 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
         write_jsonl(folder / run_folder.EPISODES, episodes)
         return episodes
     if plan.player == "teacher":
-        config = config.as_taught()
+        config = _as_begun(config, folder).as_taught()
     with Engines() as engines:
         return play_journaled(config, trials, dataset, folder, engines, plan.player)
+
+
+def _as_begun(config: Config, folder: Path) -> Config:
+    """A teacher that began with the run's own sampling goes on with it, whatever a new one would take."""
+    assert config.teacher is not None
+    began = run_folder.holds_results(folder) and load_config(folder / run_folder.CONFIG).sampling
+    if config.teacher.sampling or began != config.sampling:
+        return config
+    return config.model_copy(update={"teacher": config.teacher.model_copy(update={"sampling": began})})
 
 
 def run_rollout(config: Config, resume: bool = False) -> Summary:

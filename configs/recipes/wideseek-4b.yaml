@@ -12,7 +12,7 @@ model:
   serve: {replicas: 4}
 teacher:
   serve: {gpus: 2, replicas: 3}
-judge: {name: Qwen/Qwen3-30B-A3B-Instruct-2507, api: tokens, concurrency: 64}
+judge: {name: Qwen/Qwen3-30B-A3B-Instruct-2507, api: tokens}
 agents: {rows_per_filler: 5}  # whole articles fill a context sooner
 sft: {tasks: 800, teacher_trials: 1}
 grpo: {steps: 300, groups_per_step: 2, dispatch_tasks: 12, ranks: 3, save_steps: 25}

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
 from rowcall.configs.errors import InputError, first_line
+from rowcall.models.pretrained import folder_on_disk
 from rowcall.rollout.store.jsonl import read_json
 
 _INDEX = "model.safetensors.index.json"
@@ -31,12 +32,8 @@ def weights(model: str) -> str:
 
 def missing_weights(model: str) -> str | None:
     """The first file that its folder, or the Hub's cache, lacks."""
-    folder = Path(model)
-    if not folder.is_dir():
-        cached = None if folder.is_absolute() else try_to_load_from_cache(model, "config.json")
-        if not isinstance(cached, str):
-            return "config.json"
-        folder = Path(cached).parent
+    if (folder := folder_on_disk(model)) is None:
+        return "config.json"
     if not (folder / _INDEX).is_file():
         return None if any((folder / name).is_file() for name in _WHOLE) else _WHOLE[0]
     shards = sorted(set(read_json(folder / _INDEX, dict[str, Any]).get("weight_map", {}).values()))

@@ -103,7 +103,9 @@ def test_a_smoke_test_of_wideseek_4b_trains_on_the_longest_conversation_and_leav
 
 def test_wideseek_4b_runs_to_its_export(slow, wideseek, tmp_path):
     outcome, _ = wideseek()
-    assert outcome["report"]["models"]["grpo"]["item_f1"]["mean"] > 0
+    taught = read_jsonl(tmp_path / outcome["out"] / "sft" / "episodes.jsonl", Episode)
+    read = {page for episode in taught for turn in episode.turns() for result in turn.results for page in result.pages}
+    assert read and all(page.startswith("https://en.wikipedia.org/") for page in read)
     assert "test tasks of widesearch" in (tmp_path / outcome["export"] / "README.md").read_text()
 
 

@@ -22,13 +22,13 @@ def estimate(runs: Sequence[Config], splits: bool = True) -> list[list[Phase]]:
     workloads, shape_of, plans = Workloads(), cache(read_shape), []
     for config in runs:
         phases = [phase for phase in plan(config) if phase.name != "teach" or not taught_before(config, runs)]
+        timer = Timer(config, workloads, shape_of)
         try:
-            for name in {config.model.name, *(server.model for phase in phases for server in phase.servers)}:
+            for name in {name for phase in phases for names in timer.loaded(phase) for name in names}:
                 shape_of(name)
         except InputError as error:  # a CPU job needs no sizes in order to run
             plans.append([replace(phase, assumptions=(f"There are no hours: {error}",)) for phase in phases])
             continue
-        timer = Timer(config, workloads, shape_of)
         phases = [timer.timed(phase) for phase in phases]
         if splits and config.hardware.gpus:
             phases = [replace(phase, best_split=_best_split(phase, config, timer, shape_of)) for phase in phases]

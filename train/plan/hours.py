@@ -51,6 +51,11 @@ class Timer:
         time = {"teach": self._teach, "sft": self._sft, "grpo": self._grpo, "eval": self._eval}.get(phase.name)
         return time(phase) if time else _with_time(phase, self._start(phase), 0, 0, "loading")
 
+    def loaded(self, phase: Phase) -> tuple[list[str], list[str]]:
+        """The models that its servers load side by side, and the one that its workers then load."""
+        own = [self._config.model.name] if phase.training or phase.name == "export" else []
+        return [server.model for server in phase.servers], own
+
     @cached_property
     def _training(self) -> Workload:
         return self._workloads.training(self._config)
@@ -161,10 +166,7 @@ class Timer:
         return flops / self._rates.training_flops, self._rates.source
 
     def _start(self, phase: Phase) -> float:
-        """The servers start together, and then the workers."""
-        served = [server.model for server in phase.servers]
-        loaded = [self._config.model.name] if phase.training or phase.name == "export" else []
-        sizes = (max(2 * self._shape_of(name).parameters for name in names) for names in (served, loaded) if names)
+        sizes = (max(2 * self._shape_of(name).parameters for name in names) for names in self.loaded(phase) if names)
         return sum(self._rates.start_seconds + size / LOADED_BYTES_PER_SECOND for size in sizes)
 
     def _as_played(self, workload: Workload, config: Config, phase: Phase) -> Roles:

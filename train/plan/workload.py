@@ -11,12 +11,11 @@ from operator import eq
 from pathlib import Path
 from statistics import fmean
 
-from huggingface_hub import try_to_load_from_cache
-
 from rowcall.configs.model import ModelConfig
 from rowcall.configs.schema import Config
 from rowcall.configs.section import Split
 from rowcall.models.chat import ChatFormat, load_chat_format
+from rowcall.models.pretrained import folder_on_disk
 from rowcall.rollout.agents.retrieval import RetrievalTools
 from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.agents.skills.bank import load_banks
@@ -147,7 +146,11 @@ def _played(games: Sequence[tuple[Task, Corpus]], config: Config, chat: ChatForm
     banks = load_banks(config.skills) if agents.has("skills") else None
     for task, pages in games:
         environment = Environment(RetrievalTools(pages, agents, banks))
-        episodes.append(run_blocking(play(task, 0, Demonstrator.policies(task, agents), environment, seed=0)))
+        episodes.append(
+            run_blocking(
+                play(task, 0, Demonstrator.policies(task, agents, config.model.max_tokens), environment, seed=0)
+            )
+        )
     roles = _by_role([(role, own.times(1 / len(games))) for role, own in _conversations(episodes, chat)])
     return Workload(roles, fmean(prod(_size(task)) for task, _ in games), source)
 
@@ -213,7 +216,5 @@ def _is_searchable(dataset: Dataset) -> bool:
 
 
 def _tokenizer_on_disk(model: str) -> Path | None:
-    file = Path(model) / "tokenizer.json"
-    if not file.parent.is_dir() and not file.is_absolute() and model.count("/") == 1:
-        file = Path(str(try_to_load_from_cache(model, file.name)))
-    return file.parent if file.is_file() else None
+    folder = folder_on_disk(model)
+    return folder if folder and (folder / "tokenizer.json").is_file() else None
