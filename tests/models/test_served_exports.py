@@ -14,7 +14,7 @@ from importlib.resources import files
 from urllib.request import Request, urlopen
 
 import pytest
-from architectures import FAMILIES
+from architectures import FAMILIES, create_model
 from references import gap, reference_model, with_random_adapter
 
 from rowcall.configs.load import build_config
@@ -145,16 +145,18 @@ def vllm_server(python, folder):
         ("llama", False, "merged"),
     ],
 )
-def test_vllm_gives_an_export_its_training_tokens_and_its_weights(request, tiny, kind, thinking, form, tmp_path):
+def test_vllm_gives_an_export_its_training_tokens_and_weights(request, random_qwen, kind, thinking, form, tmp_path):
     if not (python := request.config.getoption("--vllm-python")):
         pytest.skip("pass --vllm-python PATH to serve exports with vLLM")
-    with vllm_server(python, exported(tiny(kind), tmp_path, thinking, form)) as post:
-        asked = {"model": "agent", "return_token_ids": True, "seed": 0}
-        for body, trained in turns(load_chat_format(tiny(kind), thinking)):
+    heads = {"linear_key_head_dim": 128, "linear_value_head_dim": 128} if "3_5" in kind else {}  # as its kernels need
+    name = create_model(tmp_path / "base", kind, random_qwen, **heads)
+    with vllm_server(python, exported(name, tmp_path, thinking, form)) as post:
+        asked = {"model": "agent", "return_token_ids": True}
+        for body, trained in turns(load_chat_format(name, thinking)):
             assert post("chat/completions", **asked, **body, max_tokens=1)["prompt_token_ids"] == trained
         [choice] = post("completions", **asked, prompt=trained, max_tokens=48, logprobs=0, ignore_eos=True)["choices"]
     completion = Completion(choice["token_ids"], choice["logprobs"]["token_logprobs"], cut_off=True)
-    models = reference_model(tiny(kind), tmp_path / "checkpoint"), reference_model(tiny(kind))
+    models = reference_model(name, tmp_path / "checkpoint"), reference_model(name)
     adapted, base = (gap(model, trained, completion) for model in models)
     print(f"{kind}: log-probs are {adapted:.3f} from the adapted model's, and {base:.3f} from the base model's")
     assert adapted < 0.1 * base
