@@ -29,12 +29,16 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
     if plan.player == "demonstrator":
         run_folder.describe_stage(folder, config)
         episodes = play_scripted(
-            partial(Demonstrator.policies, limits=config.agents), trials, dataset, config, plan.player
+            partial(Demonstrator.policies, limits=config.agents, max_tokens=config.model.max_tokens),
+            trials,
+            dataset,
+            config,
+            plan.player,
         )
         write_jsonl(folder / run_folder.EPISODES, episodes)
         return episodes
     if plan.player == "teacher":
-        config = config.model_copy(update={"model": config.teacher, "roles": "both", "partner": None})
+        config = config.as_taught()
     with Engines() as engines:
         return play_journaled(config, trials, dataset, folder, engines, plan.player)
 

@@ -1,5 +1,6 @@
 """The tools that read pages, and what they have shown an agent."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -14,8 +15,11 @@ from rowcall.rollout.agents.custom.tool import CustomTool
 from rowcall.rollout.agents.custom.toolbox import open_tools
 from rowcall.rollout.agents.skills.bank import Banks, load_banks
 from rowcall.rollout.agents.tools import CustomCall, Search, ToolError, Visit, VisitFor
+from rowcall.rollout.concurrency import together
 from rowcall.rollout.episode import Result, Turn
-from rowcall.rollout.search.corpus import Corpus, Page
+from rowcall.rollout.search.corpus import Corpus, Hit, Page
+from rowcall.rollout.search.layout import has_rows
+from rowcall.rollout.search.parts import parts, parts_about
 from rowcall.rollout.search.snippets import clip, snippet
 from rowcall.rollout.search.web.errors import UnavailableError
 from rowcall.rollout.search.web.record import RECORD
@@ -23,7 +27,8 @@ from rowcall.rollout.search.web.web import Web, open_web
 
 BETWEEN_HITS = "\n\n"
 _CALL_CHARS = 200
-_FOOTERS = re.compile(r"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\))+$")
+_SAME_GOAL = "\n(keep the goal for other parts)"
+_FOOTERS = re.compile(rf"(?:\n\((?:part \d+ of \d+|\d+ \w+ left)\)|{re.escape(_SAME_GOAL)})+$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +42,7 @@ class RetrievalTools:
 
     async def use(self, tool: Search | Visit) -> Result:
         try:
-            return await (self._search(tool.query) if isinstance(tool, Search) else self._visit(tool))
+            return await (self._search(tool.queries) if isinstance(tool, Search) else self._visit(tool))
         except UnavailableError as error:
             raise ToolError(str(error)) from None
 
@@ -54,25 +59,43 @@ class RetrievalTools:
         footer = f"\n({len(found) - len(pages)} pages left)" if len(found) > len(pages) else ""
         return Result(BETWEEN_HITS.join(texts) + footer, tuple(page.address for page in pages))
 
-    async def _search(self, query: str) -> Result:
-        pages, limit = self.pages, self.limits.hits
-        hits = await pages.search(query, limit) if isinstance(pages, Web) else pages.search(query, limit)
-        text = BETWEEN_HITS.join(_show(page, snippet(page, query, self.limits.snippet_chars)) for page, _ in hits)
-        addresses, scores = tuple(page.address for page, _ in hits), tuple(round(score, 3) for _, score in hits)
-        return Result(text or "No results.", addresses, scores=scores)
+    async def _search(self, queries: list[str]) -> Result:
+        """A passage that several queries find is shown once. A query that fails costs the others nothing."""
+        each, shown, failures = max(1, self.limits.hits // len(queries)), dict[tuple[str, str], float](), []
+
+        async def hits_for(query: str) -> list[Hit]:
+            if not isinstance(pages := self.pages, Web):  # in millions of pages, a search would hold up every agent
+                return (
+                    await asyncio.to_thread(pages.search, query, each) if pages.is_large else pages.search(query, each)
+                )
+            try:  # all its hits are asked for, so that the record has them when the query is made on its own
+                return (await pages.search(query, self.limits.hits))[:each]
+            except UnavailableError as error:
+                failures.append(error)
+                return []
+
+        found = await together(map(hits_for, queries)) if queries[1:] else [await hits_for(queries[0])]
+        if len(failures) == len(queries):
+            raise failures[0]
+        for query, hits in zip(queries, found, strict=True):
+            for page, score in hits:
+                passage = _show(page, snippet(page, query, self.limits.snippet_chars))
+                shown.setdefault((page.address, passage), round(score, 3))
+        text = BETWEEN_HITS.join(passage for _, passage in shown)
+        return Result(text or "No results.", tuple(address for address, _ in shown), scores=tuple(shown.values()))
 
     async def _visit(self, tool: Visit) -> Result:
         pages, bare, size = self.pages, tool.page.strip("[]"), self.limits.page_chars
         page = await pages.visit(bare) if isinstance(pages, Web) else pages.visit(tool.page) or pages.visit(bare)
         if page is None:
             raise ToolError(f"there is no page {tool.page}. Use an address from a search result")
-        if isinstance(tool, VisitFor) and tool.goal and tool.part == 1:
-            return Result(_show(page, snippet(page, tool.goal, size)), (page.address,))
-        part, parts = tool.part, max(1, -(-len(page.text) // size))
-        if part > parts:
-            raise ToolError(f"the page ends with part {parts}")
-        footer = f"\n(part {part} of {parts})" if parts > 1 else ""
-        return Result(_show(page, page.text[(part - 1) * size : part * size]) + footer, (page.address,))
+        # All that prose has about a goal fits in one part, so a later part is one of the page itself.
+        goal = tool.goal if isinstance(tool, VisitFor) and (tool.part == 1 or has_rows(page.text)) else ""
+        texts = parts_about(page, goal, size) if goal else parts(page.text, size)
+        if tool.part > len(texts):
+            raise ToolError(f"the page ends with part {len(texts)}")
+        footer = _SAME_GOAL * bool(goal) + f"\n(part {tool.part} of {len(texts)})" if len(texts) > 1 else ""
+        return Result(_show(page, texts[tool.part - 1]) + footer, (page.address,))
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 MAX_READ_CHARS = 2000
 """Longer text is not read as a number, a date or a name, and is only compared with other text."""
@@ -51,6 +52,10 @@ def name_of(text: str) -> str:
     return name or normalise(text)
 
 
+def has_han(text: str) -> bool:
+    return bool(re.search("[\u4e00-\u9fff]", text))
+
+
 def hedges(answer: str, gold: str) -> bool:
     """Whether an answer offers more alternatives than gold has, as in "A or B"."""
     offered = len(_HEDGE.findall(fold(answer)))
@@ -71,5 +76,6 @@ def places_of(value: str, text: str) -> Iterator[int]:
         start = text.find(value, start + 1)
 
 
+@lru_cache(maxsize=2**10)
 def spaced(text: str) -> str:
     return " ".join(fold(text).split())
