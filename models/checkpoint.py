@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
+from safetensors import safe_open
 
 from rowcall.configs.errors import InputError, describe
 from rowcall.configs.saved import SavedConfig
@@ -41,6 +42,13 @@ def adapter_files(folder: Path) -> list[Path]:
     if missing := [file.name for file in files if not file.is_file()]:
         raise InputError(f"{folder} is not a LoRA adapter: it has no {missing[0]}")
     return files
+
+
+def adapted_layers(folder: Path) -> set[str]:
+    """Their names in the base model."""
+    with safe_open(adapter_files(folder)[1], "np") as file:
+        names = file.keys()
+    return {name.partition(".lora_")[0].removeprefix("base_model.model.") for name in names if ".lora_" in name}
 
 
 def fingerprint(files: Iterable[Path]) -> str:

@@ -1,5 +1,6 @@
 """What Rowcall knows about architectures. Any other is tried against transformers' own forward pass before use."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,6 +15,13 @@ _VLLM_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 def max_lora_rank(rank: int) -> int:
     """The least that vLLM's option takes for an adapter of that rank."""
     return next((allowed for allowed in _VLLM_RANKS if allowed >= rank), rank)
+
+
+def lora_target_flags(layers: Collection[str]) -> tuple[str, ...]:
+    """Unless vLLM is told which layers adapters change, it keeps and applies weights for every expert."""
+    if any(".experts" in layer for layer in layers):
+        return ()
+    return ("--lora-target-modules", *sorted({layer.rpartition(".")[2] for layer in layers}))
 
 
 def special_layers(config: Any) -> set[str]:

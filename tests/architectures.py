@@ -52,6 +52,7 @@ OTHERS = {
     "lfm2": ("smollm2", {"layer_types": ["conv", "full_attention"], "head_dim": 16}),
     "mistral": ("smollm2", {"sliding_window": 16}),
     "gemma2": ("smollm2", {"sliding_window": 16}),
+    "gpt_oss": ("smollm2", {"sliding_window": 16, "num_local_experts": 4, "num_experts_per_tok": 2}),
     "bloom": ("smollm2", {}),
     "mamba": ("smollm2", {}),
 }

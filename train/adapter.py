@@ -7,14 +7,13 @@ from typing import Any
 
 from peft import LoraConfig, PeftModel, get_peft_model
 from peft.tuners.lora import LoraLayer
-from safetensors import safe_open
 from torch.nn import Linear
 from transformers import set_seed
 from transformers.pytorch_utils import Conv1D
 
 from rowcall.configs.errors import InputError, suggest
 from rowcall.configs.schema import Config
-from rowcall.models.checkpoint import adapter_files
+from rowcall.models.checkpoint import adapted_layers
 from rowcall.models.pretrained import load_model, loading
 
 _ROUTED = re.compile(r"\.experts\.|\.(?:gate|router|shared_expert_gate)$")
@@ -60,15 +59,11 @@ def lora_targets(model: Any, wanted: Sequence[str] = ()) -> list[str] | str:
 
 def _with_adapter(name: str, folder: Path) -> Any:
     """peft passes over weights that it has no place for, and would train on from an adapter that does nothing."""
-    _, weights = adapter_files(folder)
-    base = load_model(name)
+    stored, base = adapted_layers(folder), load_model(name)
     try:
         model = PeftModel.from_pretrained(base, folder, is_trainable=True, torch_device="cpu")
     except (RuntimeError, ValueError) as error:
         raise InputError(f"{folder} does not fit {name}: {' '.join(str(error).split())[:300]}") from None
-    adapted = {path for path, layer in model.named_modules() if isinstance(layer, LoraLayer)}
-    with safe_open(weights, "pt") as file:
-        stored = {key.partition(".lora_")[0] for key in file.keys() if ".lora_" in key}  # noqa: SIM118 - not a dict
-    if lost := stored - adapted:
-        raise InputError(f"{folder} does not fit {name}, which has no {min(lost).removeprefix('base_model.model.')}")
+    if lost := stored - {path for path, layer in base.named_modules() if isinstance(layer, LoraLayer)}:
+        raise InputError(f"{folder} does not fit {name}, which has no {min(lost)}")
     return model

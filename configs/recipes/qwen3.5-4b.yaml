@@ -4,7 +4,5 @@ extends: qwen3-4b
 out: runs/qwen3.5-4b
 model:
   name: Qwen/Qwen3.5-4B
-  serve: {flags: [--language-model-only]}
 teacher:
   name: Qwen/Qwen3.6-27B
-  serve: {flags: [--language-model-only]}

@@ -31,6 +31,15 @@ def sample(logits: Tensor, sampling: Sampling, uniforms: Sequence[Sequence[float
     return [list(zip(*row, strict=True)) for row in rows]
 
 
+def among(logits: Tensor, allowed: list[int] | None) -> Tensor:
+    """Without the tokens that are not allowed, if any are named."""
+    if not allowed:
+        return logits
+    masked = torch.full_like(logits, -torch.inf)
+    masked[:, allowed] = logits[:, allowed]
+    return masked
+
+
 def likeliest(logits: Tensor, sampling: Sampling, count: int) -> list[dict[int, float]]:
     logits, candidates = _processed(logits.float(), sampling) if sampling.temperature else (logits.float(), None)
     best = logits.log_softmax(-1).topk(min(count, logits.shape[-1]))

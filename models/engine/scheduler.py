@@ -12,7 +12,7 @@ from rowcall.models.engine.cache import BLOCK
 from rowcall.models.engine.drafts import Drafts
 from rowcall.models.engine.forward import Forward, Span
 from rowcall.models.engine.request import Request
-from rowcall.models.engine.sampler import likeliest, sample
+from rowcall.models.engine.sampler import among, likeliest, sample
 
 PREFILL_TOKENS = 1024
 GUESSES_PER_PASS = 256
@@ -79,11 +79,7 @@ class Scheduler:
     def _sample(self, logits: Tensor, guesses: Sequence[Sequence[int]]) -> None:
         by_sampling = defaultdict(list)
         for request, own, rows in zip(self._running, guesses, logits.split([len(g) + 1 for g in guesses]), strict=True):
-            if allowed := request.allowed:
-                rows = torch.full_like(rows, -torch.inf).index_copy(
-                    1, rows.new_tensor(allowed, dtype=torch.long), rows[:, allowed]
-                )
-            by_sampling[request.sampling].append((request, own, rows))
+            by_sampling[request.sampling].append((request, own, among(rows, request.allowed)))
         for sampling, entries in by_sampling.items():
             draws = [
                 draw

@@ -15,7 +15,7 @@ from rowcall.configs.errors import InputError, first_line
 from rowcall.configs.model import Sampling
 from rowcall.models.engine.lora import BASE, LoraLayers
 from rowcall.models.engine.request import Request
-from rowcall.models.engine.sampler import likeliest, sample
+from rowcall.models.engine.sampler import among, likeliest, sample
 from rowcall.models.families import rounding_noise
 
 MAX_REQUESTS, MAX_PROMPT_TOKENS = 32, 16384
@@ -99,6 +99,7 @@ def _next_wave(waiting: Sequence[Request]) -> list[Request]:
 
 
 def _sample(logits: Tensor, wave: Sequence[Request]) -> None:
+    logits = torch.cat([among(row[None], request.allowed) for request, row in zip(wave, logits, strict=True)])
     sampled = sample(logits, wave[0].sampling, [request.draws(1) for request in wave])
     for request, row, tokens in zip(wave, logits, sampled, strict=True):
         request.take((), tokens)

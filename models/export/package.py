@@ -18,9 +18,9 @@ from rowcall.configs.model import Sampling
 from rowcall.configs.schema import Config
 from rowcall.models.calls import Syntax, ToolSchema
 from rowcall.models.chat import ChatFormat, load_chat_format
-from rowcall.models.checkpoint import ADAPTER_FILES, Manifest, adapter_files, fingerprint
+from rowcall.models.checkpoint import ADAPTER_FILES, Manifest, adapted_layers, adapter_files, fingerprint
 from rowcall.models.export.template import exported_template
-from rowcall.models.families import max_lora_rank
+from rowcall.models.families import lora_target_flags, max_lora_rank
 from rowcall.models.pretrained import auto_class, is_multimodal, model_config
 
 AGENTS, SKILLS = "agents.json", "skills"
@@ -170,6 +170,7 @@ def _serve_command(base: str, agents: Agents, folder: Path) -> str:
         lines = [
             f"vllm serve {shlex.quote(base)} --chat-template chat_template.jinja",
             f"--enable-lora --max-lora-rank {rank} --lora-modules agent=.",
+            *filter(None, [" ".join(lora_target_flags(adapted_layers(folder)))]),
         ]
     if is_multimodal(model_config(base)):
         lines[0] += " --language-model-only"

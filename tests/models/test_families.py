@@ -29,6 +29,7 @@ from rowcall.models.lora import read_lora
 from rowcall.models.pretrained import load_model, load_tokenizer
 from rowcall.rollout.export import export
 from rowcall.train.adapter import load_trainable
+from rowcall.train.plan.phases import plan
 from rowcall.train.plan.shapes import read_shape
 from rowcall.train.rl.trainer import GrpoTrainer, run_grpo
 from rowcall.train.samples import Sample, Step
@@ -36,7 +37,8 @@ from rowcall.train.sft.trainer import PackedSftTrainer, run_sft
 from rowcall.train.stage import trainer_arguments
 
 ON_GPU = torch.cuda.is_available()  # where weights are bfloat16
-PACKED, UNPACKED = [*FAMILIES, "qwen2", "qwen3_next"], ["lfm2", "mistral", "gemma2", "bloom"]
+SHORT = "model.context=4096"
+PACKED, UNPACKED = [*FAMILIES, "qwen2", "qwen3_next"], ["lfm2", "mistral", "gemma2", "gpt_oss", "bloom"]
 
 
 def config_of(name, *overrides):
@@ -115,7 +117,16 @@ def test_the_engines_logprobs_are_transformers(tiny, kind, tmp_path):
         scheduler.inbox.put(request)
     assert not wait([request.done for request in requests], timeout=120).not_done
     for (prompt, adapter), request in zip(prompts, requests, strict=True):
-        assert gap(models[adapter], prompt, Completion(request.ids[len(prompt) :], request.logprobs, True)) < 1e-4
+        completion = Completion(request.ids[len(prompt) :], request.logprobs, cut_off=True)
+        assert gap(models[adapter], prompt, completion) < (0.1 if ON_GPU else 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["qwen3", "qwen3_5"])
+def test_the_engine_samples_only_the_tokens_that_a_request_allows(tiny, kind):
+    request = Request([5, 6], BASE, UNTRUNCATED, 12, frozenset(), Random(0), allowed=[7, 9])
+    start_engine(tiny(kind)).scheduler.inbox.put(request)
+    request.done.result(timeout=120)
+    assert set(request.ids[2:]) <= {7, 9}
 
 
 def test_the_engine_refuses_a_model_that_it_cannot_cache(tiny):
@@ -166,6 +177,19 @@ def test_adapters_of_the_multimodal_and_the_text_only_class_are_not_mixed_up(tin
     with_random_adapter(tiny("qwen3_5")).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"which has no model\.layers\.0"), pytest.warns(match="missing adapter keys"):
         load_trainable(config_of(tiny("qwen3_5"), f"model.adapter={tmp_path}"))
+    with pytest.raises(InputError, match="vLLM would ignore"):
+        plan(config_of(tiny("qwen3_5"), f"model.adapter={tmp_path}", "hardware.gpus=1", "stages=eval", SHORT))
+
+
+def test_vllm_is_told_to_keep_no_adapter_weights_for_experts_unless_an_adapter_has_them(tiny, tmp_path):
+    def flags(kind, *overrides):
+        [phase] = plan(config_of(tiny(kind), "hardware.gpus=1", "stages=eval", SHORT, *overrides))
+        return phase.servers[0].flags
+
+    with_random_adapter(tiny("qwen3_moe"), target_modules="all-linear").save_pretrained(tmp_path)
+    assert flags("qwen3") == flags("qwen3_moe", f"model.adapter={tmp_path}") == ()
+    assert flags("qwen3_moe") == ("--lora-target-modules", "k_proj", "o_proj", "q_proj", "v_proj")
+    assert {"--language-model-only", "in_proj_qkv", "down_proj"} < set(flags("qwen3_5_moe"))
 
 
 @contextmanager

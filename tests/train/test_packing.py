@@ -89,6 +89,27 @@ def test_every_sample_is_packed_and_ranks_get_as_many_rows(samples, ranks):
     assert sum(entry["advantage"] for row in rows for entry in row.samples) == len(samples)
 
 
+def step_like_grpos(seed):
+    """32 conversations of 1,000 to 4,000 tokens on each of 1 to 8 prompts."""
+    rng = np.random.default_rng(seed)
+    prompts = rng.integers(1000, size=(1 + seed % 8, 600))
+    ids = [np.r_[prompt, rng.integers(1000, size=rng.integers(400, 3400))] for prompt in prompts for _ in range(32)]
+    return [Sample(own, np.arange(len(own)) % 5 == 4, np.zeros(len(own), "f")) for own in ids]
+
+
+def idle_share(rows, ranks):
+    """Ranks forward a row each, and wait for the longest."""
+    sizes = np.array([len(row.tokens) for row in rows]).reshape(-1, ranks)
+    return 1 - sizes.sum() / (ranks * sizes.max(1).sum())
+
+
+@pytest.mark.parametrize("ranks", [4, 6, 8])
+def test_ranks_get_rows_of_like_size_within_the_budget(ranks):
+    steps = [pack(step_like_grpos(seed), 16384, ranks) for seed in range(8)]
+    assert all(len(row.tokens) <= 16384 and row.samples[0]["weight"] for rows in steps for row in rows)
+    assert np.mean([idle_share(rows, ranks) for rows in steps]) < 0.06
+
+
 def test_small_gaps_over_a_long_conversation_cost_no_gradient_and_large_ones_are_reported(
     random_qwen, configure, tmp_path
 ):

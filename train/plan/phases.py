@@ -13,7 +13,8 @@ from rowcall.configs.hardware import HardwareConfig
 from rowcall.configs.model import JudgeConfig, ModelConfig
 from rowcall.configs.schema import Config, StageName
 from rowcall.configs.training import TrainConfig
-from rowcall.models.families import max_lora_rank
+from rowcall.models.checkpoint import ADAPTER_FILES, adapted_layers
+from rowcall.models.families import SUPPORTED, lora_target_flags, max_lora_rank
 from rowcall.rollout.store.jsonl import read_json
 from rowcall.train.plan.memory import WORKSPACE_GB, Memory, cache_gb, serving_weights, training_memory
 from rowcall.train.plan.shapes import Shape, read_shape
@@ -217,8 +218,23 @@ def _fit_server(server: Server, shape: Shape, config: Config) -> Server:
             f"{list(server.replicas[0].gpus)}, which offer {offered:.1f} GB ({card:g} GB x {server.share}). "
             + (f"Set {key}.serve.gpus={enough}." if enough else "Serve a smaller model.")
         )
+    server = replace(server, flags=(*_family_flags(server, shape, config), *server.flags))
     server = replace(server, memory=replace(least, kv_cache=offered - least.weights - least.activations))
     return replace(server, parameters=shape.parameters, full_contexts=held(server, shape, server.context))
+
+
+def _family_flags(server: Server, shape: Shape, config: Config) -> tuple[str, ...]:
+    """So that vLLM holds what `shape` counts: no vision tower, and no adapters for experts."""
+    layers = shape.adaptable_layers
+    for folder in (getattr(getattr(config, key), "adapter", None) for key in server.plays):
+        if folder and (folder / ADAPTER_FILES[1]).is_file():
+            layers |= (own := adapted_layers(folder))
+            if shape.multimodal and not any("language_model." in layer for layer in own):
+                raise InputError(
+                    f"{folder} was made on the text-only class of {server.model}, and vLLM would ignore it"
+                )
+    restricted = server.adapters and shape.num_experts and shape.model_type in SUPPORTED
+    return ("--language-model-only",) * shape.multimodal + (lora_target_flags(layers) if restricted else ())
 
 
 def _training(

@@ -17,7 +17,7 @@ Linears = dict[str, int]
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """The fields have the names that they have in `config.json`."""
+    """All but `multimodal` have the names that they have in `config.json`."""
 
     model_type: str
     vocab_size: int
@@ -31,6 +31,7 @@ class Shape:
     tie_word_embeddings: bool = False
     attention_bias: bool = False
     mlp_bias: bool = False
+    multimodal: bool = False
 
     num_experts: int = 0
     num_experts_per_tok: int = 0
@@ -87,6 +88,10 @@ class Shape:
     def active_parameters(self) -> int:
         """Without the experts that a token is not routed to."""
         return self.embedding_parameters + sum(self._layer_sizes(self.num_experts_per_tok)) + self.hidden_size
+
+    @property
+    def adaptable_layers(self) -> set[str]:
+        return {name for layer in range(self.num_hidden_layers) for name in self._linears(layer)}
 
     def lora_parameters(self, rank: int, targets: Collection[str] = ()) -> int:
         """Routed experts and routers are not adapted."""
@@ -178,4 +183,5 @@ def read_shape(model: str) -> Shape:
     tied = {name: value for name, value in config.items() if name == "tie_word_embeddings"}
     sizes = {name: value for name, value in ((config.get("text_config") or config) | tied).items() if value is not None}
     # transformers 5 saves the number of experts under another name than Qwen publishes it.
-    return parse_record({"num_experts": sizes.get("num_local_experts", 0)} | sizes, Shape, str(path))
+    implied = {"num_experts": sizes.get("num_local_experts", 0), "multimodal": "vision_config" in config}
+    return parse_record(implied | sizes, Shape, str(path))

@@ -47,9 +47,12 @@ def without_gpu_lookup() -> AbstractContextManager[object]:
 def _without_trls_tree(model: Any) -> Iterator[None]:
     """TRL would set up GPU kernels, and refuse the layers that they lack. `PackedSteps` trains those unpacked."""
     config = type(model.config.get_text_config())
+    but_sinks = [(name, weight) for name, weight in model.named_parameters() if not name.endswith(".sinks")]
     with (
         patch.object(config, "layer_types", PropertyMock(return_value=None), create=True),
+        patch.object(model, "named_parameters", lambda *_, **__: iter(but_sinks)),
         patch.object(model, "set_attn_implementation"),
+        patch("transformers.configuration_utils.get_head_shapes", return_value=(1, 1)),
     ):
         yield
 
