@@ -87,7 +87,7 @@ class _OneTable:
     """It is indexed once, so that a counterfactual takes time for the rows that change and not for the rest."""
 
     def __init__(self, episode: Episode, end: float) -> None:
-        self._episode, self._log = episode, episode.log()
+        self._episode, self._log, self._was_replaced = episode, episode.log(), end < inf
         since = max((table.turn for table in episode.replaced), default=0)
         self._workers = [agent for agent in episode.agents[1:] if since <= agent.assignment.turn < end]
         self._tokens = sum(agent.tokens for agent in episode.agents[1:])
@@ -116,6 +116,10 @@ class _OneTable:
         elif agent.role is Role.FINDER:
             finders = {own for own in gone if episode.agents[own].role is Role.FINDER}
             unfilled = self._preempted(finders, later, batched=Trait.BATCH in agent.traits)
+            if self._was_replaced:  # maybe because of this finder, and before the others' rows had their fillers
+                unfilled |= {
+                    row for row, own in self._finders.items() if own - finders and row not in self._first_filler
+                }
             # A batch is all of one finder's, so its first row speaks for the rest.
             firsts = {own: identity(episode.agents[own].assignment.gaps[0].row) for own in later - finders}
             gone -= {

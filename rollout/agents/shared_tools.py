@@ -31,8 +31,8 @@ _NOTES_IN_A_PROMPT, _NOTE_CHARS = 4, 200
 class SharedTools:
     """It is rebuilt from the agents' calls, so a fork has what had been shared by then."""
 
-    def __init__(self, agents: Sequence[Agent], retrieval: RetrievalTools, budgets: Budgets) -> None:
-        self._agents, self._retrieval, self._budgets = agents, retrieval, budgets
+    def __init__(self, agents: Sequence[Agent], retrieval: RetrievalTools, budgets: Budgets | None = None) -> None:
+        self._agents, self._retrieval, self._budgets = agents, retrieval, budgets or Budgets(retrieval.limits)
         self._spent: Counter[str] = Counter()
         self._notes: dict[int, str] = {}
         self.written: dict[tuple[bool, str], Skill] = {}

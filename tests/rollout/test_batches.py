@@ -11,6 +11,7 @@ from helpers import Script, call
 from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import TransientError
 from rowcall.models.calls import Call, Reply, parse_reply
+from rowcall.models.export.package import Brief
 from rowcall.models.network import retried
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.agents.budgets import too_small
@@ -20,6 +21,7 @@ from rowcall.rollout.data.tasks import Hop, Leads, Task
 from rowcall.rollout.episode import Episode, Move, Role, Stop, Turn
 from rowcall.rollout.evaluation.blame import Cause, blame
 from rowcall.rollout.evaluation.summary import summarise
+from rowcall.rollout.exported import Subagents
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.demonstrator import Demonstrator
@@ -222,6 +224,17 @@ def test_a_siblings_page_neither_sources_a_cell_nor_makes_it_a_misreading():
     causes = {(miss.row[0], miss.column): miss.cause for miss in misses}
     assert (causes["Rome", "Size"], causes["Rome", "Side"]) == (Cause.PAGE, Cause.MISREAD)
     assert episode.log().behind(("Rome",), "Side").source == "" and answer_of(episode).rows[1]["Side"].value is None
+
+
+@pytest.mark.parametrize(("rows", "filler"), [(2, write(*ROWS)), (1, call("write_cells", cells={"Size": "5"}))])
+def test_a_caller_with_its_own_planner_gets_several_rows_filled_by_either_kind_of_filler(rows, filler):
+    script = Script(filler=[search("Oslo") + search("Rome"), filler])
+    retrieval = replace(batched(rows_per_filler=rows).retrieval, briefs={"filler": Brief("Fill.", (), "")})
+    asked = Subagents(Policies(script, script), retrieval).fill_rows(
+        "?", [{"Town": "Rome"}, {"Town": "Oslo"}], ["Size", "Side"]
+    )
+    sizes = [row["Size"].value if row else None for row in asyncio.run(asked)]
+    assert sizes == ["9" if rows > 1 else None, "5"]
 
 
 def test_every_choice_of_a_batched_episode_can_be_forked_back_to_the_same_table():

@@ -136,13 +136,15 @@ def test_a_wrong_tool_or_prompt_is_refused_by_name(fill, settings, message):
 
 def test_sft_encodes_stored_episodes_under_the_configs_prompts_and_tools(fill, random_qwen, tmp_path):
     (tmp_path / "filler.md").write_text("Fill {it} in.\n")
-    agents = AgentsConfig(prompts=tmp_path, tools=f"{TOOLS}:mayor")
+    agents = AgentsConfig(system="lean", prompts=tmp_path, tools=f"{TOOLS}:mayor")
     chat = load_chat_format(random_qwen, False)
     *_, filler = sft_samples(*reinstructed([fill({}, call("search", query="x"))], agents), "subagent", chat)
     assert "system\nFill {it} in.\n" in (text := chat.tokenizer.decode(filler.ids)) and "Who governs a town." in text
     assert all_prompts(agents.prompts)["filler-schema"] == "Fill {it} in."
     with pytest.raises(InputError, match=r"calls minutes, which agents\.tools lacks"):
         reinstructed([fill(own("minutes"), call("minutes", town="x"))], agents)
+    with pytest.raises(InputError, match=r"played without batches\. Set agents\.rows_per_filler=1"):
+        reinstructed([fill({}, call("search", query="x"))], AgentsConfig())
     (tmp_path / "filer.md").touch()
     with pytest.raises(InputError, match="Did you mean filler"):
         fill({"agents.prompts": tmp_path})

@@ -5,6 +5,12 @@ import json
 
 from helpers import rowcall
 
+from rowcall.rewards.scorer.table import Table
+from rowcall.rollout.data.dataset import Dataset
+from rowcall.rollout.data.tasks import Task
+from rowcall.rollout.search.corpus import Page
+from rowcall.scripts.bench.ceiling import bench_ceiling
+from rowcall.scripts.bench.ceiling_worlds import world_of
 from rowcall.scripts.bench.curves import Cost, Curve, Point
 from rowcall.scripts.bench.rollout import Lockstep
 
@@ -60,6 +66,16 @@ def test_both_trainers_race_from_the_same_start_and_a_finished_race_is_not_run_a
     assert own["points"][1]["sampled_tokens"] > 0 < stock["points"][1]["sampled_tokens"]
     assert rowcall(*race, "--seconds", 1).stdout == first.stdout
     assert "holds a run with other settings" in rowcall(*race, "--seconds", 2).stderr
+
+
+def test_the_ceiling_is_whole_where_keys_repeat_and_values_are_missing_and_falls_under_a_budget(tmp_path):
+    rows = tuple((f"Show {n % 68}", str(1990 + n), "/" if n % 3 else f"Hall {n}") for n in range(70))
+    task = Task("t", "test", 'List the shows. Write "/" if unknown.', ("Show",), Table(("Show", "Year", "Hall"), rows))
+    data = Dataset.write(tmp_path, [task], [Page("unused", "The bench makes its own pages.")]).folder
+    free, held = (bench_ceiling(data, None, own) for own in ((), ["agents.subagents=3"]))
+    assert [free.worlds[world]["over 63"].item_f1 for world in ("row_pages", "list_pages")] == [1, 1] and free.ratio > 3
+    assert [(own.item_f1 < 0.6, own.budgets_hit) for own in held.imperfect["row_pages"]] == [(True, ("subagents",))]
+    assert world_of(task, "row_pages")[1].search("Show 2", 1)[0].page.text == "Year: 1992"
 
 
 def test_one_side_cannot_be_tuned_more_than_the_other(tmp_path):

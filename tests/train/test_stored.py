@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -18,11 +19,13 @@ from rowcall.models.checkpoint import fingerprint, read_manifest
 from rowcall.rollout.agents.skills.bank import load_banks
 from rowcall.rollout.data.dataset import Dataset
 from rowcall.rollout.episode import Episode, Role
-from rowcall.rollout.evaluation.candidates import stages_of
+from rowcall.rollout.evaluation.candidates import resolve_candidates, stages_of
 from rowcall.rollout.evaluation.evaluate import evaluate
 from rowcall.rollout.exported import open_export
+from rowcall.rollout.policies.exports import read_export
+from rowcall.rollout.policies.trained import as_trained
 from rowcall.rollout.store.jsonl import read_jsonl
-from rowcall.train.folder import as_begun
+from rowcall.train.folder import StageFolder, as_begun
 from rowcall.train.gain.forks import Forks
 from rowcall.train.rl.trainer import run_grpo
 from rowcall.train.sft.trainer import run_sft
@@ -86,6 +89,30 @@ def test_released_data_records_skills_evaluations_and_exports_open(released, eng
     assert any(
         cell.source for row in asyncio.run(fill(Dataset(config.data).split("train")[0])) for cell in row.values()
     )
+
+
+@pytest.mark.parametrize("system", ["table-as-search", "web2bigtable"])
+def test_released_checkpoints_exports_and_runs_keep_the_tools_that_they_were_trained_with(released, system):
+    for path in (path for path in released.rglob("*") if path.suffix in (".json", ".yaml")):
+        path.write_text(re.sub(r'(system"?: "?)lean', rf"\1{system}", path.read_text()))
+    own, adapter = released / "run.yaml", released / "run" / "sft" / "adapter"
+    config = load_config(own)
+    assert (config.agents.system, config.agents.batch_size) == (system, 10)
+    ways = [
+        *resolve_candidates([str(adapter), str(released / "export")], own, ()).values(),
+        *resolve_candidates([str(adapter)], None, ["out=."]).values(),
+        *stages_of(own).values(),
+        load_config(released / "run" / "grpo" / "config.yaml"),
+        as_trained(config.with_adapter(adapter)),
+        *(StageFolder(stage, config).config for stage in ("sft", "grpo")),
+        StageFolder("grpo", load_config(own, [f"out={released / 'new'}", f"model.adapter={adapter}"])).config,
+    ]
+    assert {
+        agents.batch_size for agents in (*(way.agents for way in ways), read_export(released / "export").limits)
+    } == {1}
+    assert StageFolder("sft", config).config.agents.budget("searches", rows=500, columns=5) == 256
+    [asked] = resolve_candidates([str(adapter)], None, ["out=.", "agents.rows_per_filler=5"]).values()
+    assert as_trained(asked).agents.batch_size == 5
 
 
 @pytest.fixture

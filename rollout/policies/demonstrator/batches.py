@@ -32,12 +32,12 @@ _CALL_TOKENS, _ROWS_OF_A_LIST = 40, 3
 
 
 def find(lookup: GoldLookup, agent: Agent) -> Reply:
-    if not agent.turns:
+    if not (read := [result for tool in ("search", "visit") for _, result in exchanges(agent, tool)]):
         return lookup.reply([visit_for(agent.assignment.task) or Call.of("search", query=table.lead_of(lookup, agent))])
     if lookup.follows_hops:
         return table.find(lookup, agent)
     made, checks_gaps = calls_made(agent), agent.assignment.strategy == "gaps"
-    result = [own for tool in ("search", "visit") for _, own in exchanges(agent, tool)][-1]
+    result = read[-1]
     text = without_footers(result.text) if "visit" in made and result.pages else best_hit(result)
     lines = lookup.list_reader.lines_by_row(text)
     has_more = len(lines) < len(lookup.rows) or lookup.task.leads.listed or _listed(lookup, text)
@@ -63,7 +63,7 @@ def find(lookup: GoldLookup, agent: Agent) -> Reply:
 
 def fill(lookup: GoldLookup, agent: Agent) -> Reply:
     made, gaps = calls_made(agent), agent.assignment.gaps
-    if not made:
+    if "search" not in made:
         return lookup.reply([_search(lookup, gaps)])
     pages = _Pages(lookup, agent)
     found = {gap: pages.cells(gap) for gap in gaps}
