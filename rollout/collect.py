@@ -30,7 +30,7 @@ def collect(config: Config, plan: RolloutConfig, dataset: Dataset, folder: Path)
     if plan.player == "demonstrator":
         run_folder.describe_stage(folder, config)
         episodes = play_scripted(
-            partial(Demonstrator.policies, limits=config.agents, max_tokens=config.model.max_tokens),
+            partial(Demonstrator.policies, limits=config.agents, student=config.model),
             trials,
             dataset,
             config,

@@ -120,7 +120,7 @@ def _demonstrate(dataset: Dataset, config: Config) -> Demonstrations:
         load_chat_format(config.model.name, config.model.thinking),
     )
     episodes = play_scripted(
-        partial(Demonstrator.policies, limits=config.agents, max_tokens=config.model.max_tokens),
+        partial(Demonstrator.policies, limits=config.agents, student=config.model),
         trials,
         dataset,
         config,

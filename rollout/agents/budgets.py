@@ -26,22 +26,18 @@ class Budgets:
 
     @asynccontextmanager
     async def time_limit(self) -> AsyncIterator[asyncio.Timeout]:
-        loop = asyncio.get_running_loop()
-
-        def check() -> None:
-            nonlocal timer
-            if (left := self.of("seconds") - clock.seconds) > 0:
-                timer = loop.call_later(max(left, _LEAST_WAIT), check)
-            else:
-                limit.reschedule(loop.time())
+        async def watch() -> None:
+            while (left := self.of("seconds") - clock.seconds) > 0:
+                await asyncio.sleep(max(left, _LEAST_WAIT))
+            limit.reschedule(asyncio.get_running_loop().time())
 
         with working_time() as clock:
             async with asyncio.timeout(None) as limit:
-                timer = loop.call_later(self.of("seconds"), check)
+                watcher = asyncio.create_task(watch())
                 try:
                     yield limit
                 finally:
-                    timer.cancel()
+                    watcher.cancel()
 
 
 def batch_size(limits: AgentsConfig, columns: int) -> int:

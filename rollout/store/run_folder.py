@@ -69,7 +69,7 @@ def as_begun(config: Config, folder: Path) -> Config:
     """A stage that began with fixed budgets, or without batches, goes on so where the config leaves that open."""
     if not (holds_results(folder) and (folder / CONFIG).exists()):
         return config
-    saved, fixed = load_config(folder / CONFIG).agents, {"rows_per_filler": 1, **BASE_BUDGETS}
+    saved, fixed = load_config(folder / CONFIG).agents, dict[str, int](BASE_BUDGETS.items(), rows_per_filler=1)
     kept = {name: getattr(saved, name) for name in fixed if getattr(config.agents, name) is None}
     kept = {name: value for name, value in kept.items() if value == fixed[name]}
     return config.model_copy(update={"agents": config.agents.model_copy(update=kept)})

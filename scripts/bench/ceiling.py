@@ -85,9 +85,10 @@ def bench_ceiling(data: Path, limit: int | None, overrides: Sequence[str]) -> Ce
         raise InputError(f"{data} has no task with a gold table")
     single = config.agents.model_copy(update={"rows_per_filler": 1})
     sides: dict[str, tuple[World, AgentsConfig]] = {world: (world, config.agents) for world in get_args(World)}
+    sides[BASELINE] = "row_pages", single
     played = {
         name: [run_blocking(_play(task, world, agents, config)) for task in tqdm(tasks, desc=name, unit="task")]
-        for name, (world, agents) in (sides | {BASELINE: ("row_pages", single)}).items()
+        for name, (world, agents) in sides.items()
     }
     worlds = {name: _by_size(own) for name, own in played.items()}
     ratio = worlds[BASELINE]["all"].tokens_per_cell / worlds["row_pages"]["all"].tokens_per_cell
@@ -99,7 +100,7 @@ async def _play(task: Task, world: World, agents: AgentsConfig, config: Config) 
     task, corpus = world_of(task, world)
     offline = config.search.model_copy(update={"engine": "corpus"})
     async with open_retrieval(agents, offline, config.skills, lambda: corpus, config.out) as tools:
-        policies = Demonstrator.policies(task, agents, config.model.max_tokens)
+        policies = Demonstrator.policies(task, agents, config.model)
         episode = await play(task, 0, policies, Environment(tools), config.seed)
     assert episode.score is not None
     chat, rows = load_chat_format(config.model.name, config.model.thinking), len(task.gold.rows)

@@ -10,6 +10,7 @@ from helpers import Script, call
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import TransientError
+from rowcall.configs.model import ModelConfig
 from rowcall.models.calls import Call, Reply, parse_reply
 from rowcall.models.export.package import Brief
 from rowcall.models.network import retried
@@ -50,8 +51,9 @@ def scripted(*planner, finder=None, filler=(), **limits):
     return played(script, **limits)
 
 
-def demonstrated(task, pages, max_tokens=2048, **limits):
-    return played(Demonstrator(task, batched(pages, **limits).retrieval.limits, max_tokens), task, pages, **limits)
+def demonstrated(task, pages, student=None, **limits):
+    policies = Demonstrator.policies(task, batched(pages, **limits).retrieval.limits, student)
+    return played(policies.planner, task, pages, **limits)
 
 
 def results(agent):
@@ -201,10 +203,18 @@ def test_budgets_follow_the_table_and_one_that_is_set_is_a_limit_that_gets_repor
 
 
 def test_a_long_list_is_copied_part_by_part_in_replies_that_fit_with_no_filler():
-    episode = demonstrated(*long_table(600, listed=True), max_tokens=200)
+    episode = demonstrated(*long_table(600, listed=True), student=ModelConfig(name="any", max_tokens=200))
     finders = episode.agents[1:]
     assert episode.score.success == 1 and {agent.role for agent in finders} == {Role.FINDER} and len(finders) > 2
     assert len(finders[0].turns) > 8 and max(len(str(turn.reply.calls)) for turn in finders[0].turns) < 600
+
+
+def test_the_demonstrator_visits_only_as_many_pages_as_its_students_context_holds():
+    pages = [PAGES[0], *(replace(page, text="It is old. " * 130 + page.text) for page in PAGES[1:])]
+    students = [ModelConfig(name="any", context=context, max_tokens=256) for context in (1600, 8000)]
+    episodes = [demonstrated(TASK, pages, own, system="lean", rows_per_filler=3, page_chars=1500) for own in students]
+    tight, roomy = (sum(call.name == "visit" for turn in own.turns() for call in turn.reply.calls) for own in episodes)
+    assert 0 < tight < roomy == 3 and episodes[1].score.success == 1
 
 
 def test_the_demonstrator_finds_a_hidden_subject_first_and_marks_what_pages_lack():

@@ -6,6 +6,7 @@ It knows the gold, but works through the real tools and gives a value only after
 from dataclasses import dataclass, field
 
 from rowcall.configs.agents import AgentsConfig
+from rowcall.configs.model import ModelConfig
 from rowcall.rollout.agents.dispatcher import Policies
 from rowcall.rollout.data.tasks import Task
 from rowcall.rollout.episode import Agent, Role, Trait, Turn
@@ -27,15 +28,15 @@ _IN_BATCHES = _SCRIPTS | {Role.FINDER: batches.find, Role.FILLER: batches.fill}
 class Demonstrator:
     task: Task
     limits: AgentsConfig = field(default_factory=AgentsConfig)
-    max_tokens: int = 2048
-    """Of the model that is to learn from it. Rows that would not fit in one reply are written over several."""
+    student: ModelConfig = field(default_factory=lambda: ModelConfig(name="any"))
+    """The model that is to learn from it. Rows are written in replies that fit, and a batch is kept in its context."""
 
     def __post_init__(self) -> None:
-        self._lookup = GoldLookup(self.task, self.limits, self.max_tokens)
+        self._lookup = GoldLookup(self.task, self.limits, self.student)
 
     @classmethod
-    def policies(cls, task: Task, limits: AgentsConfig | None = None, max_tokens: int = 2048) -> Policies:
-        player = cls(task, limits or AgentsConfig(), max_tokens)
+    def policies(cls, task: Task, limits: AgentsConfig | None = None, student: ModelConfig | None = None) -> Policies:
+        player = cls(task, limits or AgentsConfig(), *filter(None, [student]))
         return Policies(player, player)
 
     async def act(self, agent: Agent, seed: int, tool: str = "") -> Turn:

@@ -1,7 +1,9 @@
 """The demonstrator as a finder that copies whole rows, and as a filler with a batch of them."""
 
 import json
+import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from rowcall.models.calls import Call, Reply
 from rowcall.rewards.scorer.cells import supports
@@ -9,6 +11,7 @@ from rowcall.rewards.scorer.values.text import normalise
 from rowcall.rewards.write_log import Key
 from rowcall.rollout.agents.reading import Passage, Reading, key_words, passage_of
 from rowcall.rollout.agents.retrieval import evidence, without_footers
+from rowcall.rollout.agents.roles import spec_of
 from rowcall.rollout.episode import Agent, Gap, Trait
 from rowcall.rollout.policies.demonstrator import table
 from rowcall.rollout.policies.demonstrator.gold_lookup import (
@@ -28,7 +31,8 @@ from rowcall.rollout.policies.demonstrator.lists import fields_of
 from rowcall.rollout.search.snippets import CUT
 
 _Array = list[str | None]
-_CALL_TOKENS, _ROWS_OF_A_LIST = 40, 3
+_CALL_TOKENS, _TOOL_TOKENS, _ROWS_OF_A_LIST = 40, 50, 3
+_DEAR = re.compile(r"[^A-Za-z ]")
 
 
 def find(lookup: GoldLookup, agent: Agent) -> Reply:
@@ -55,7 +59,7 @@ def find(lookup: GoldLookup, agent: Agent) -> Reply:
         for row in rows
         if all(rule.met_by(lookup.rows[row].get(rule.column, "")) for rule in own)
     ]
-    if left := _replies(arrays, lookup.max_tokens)[made.count("add_rows") :]:
+    if left := _replies(arrays, lookup.student.max_tokens)[made.count("add_rows") :]:
         named = [array if len(array) > 1 else array[0] for array in left[0]]
         return lookup.reply([Call.of("add_rows", rows=named), *table.note_for_the_board(agent)])
     return report(agent, DONE if arrays else NOT_FOUND)
@@ -70,9 +74,11 @@ def fill(lookup: GoldLookup, agent: Agent) -> Reply:
     lacking = [gap for gap in gaps if len(found[gap]) < len(gap.columns)]
     done = {tuple(array[: len(lookup.key)]) for own, _ in exchanges(agent, "write_cells") for array in own["rows"]}
     arrays = [[*gap.row, *map(found[gap].get, agent.assignment.columns)] for gap in gaps if found[gap]]
-    replies = _replies([array for array in arrays if tuple(array[: len(lookup.key)]) not in done], lookup.max_tokens)
+    replies = _replies(
+        [array for array in arrays if tuple(array[: len(lookup.key)]) not in done], lookup.student.max_tokens
+    )
     has_turns = len(agent.turns) + max(1, len(replies)) < lookup.limits.budget("subagent_turns")
-    if not done and has_turns and (calls := pages.further(lacking)):
+    if lacking and not done and has_turns and (calls := _within_context(lookup, agent, pages.further(lacking))):
         return lookup.reply(calls)
     if replies:
         return lookup.reply([Call.of("write_cells", rows=replies[0])])
@@ -101,7 +107,7 @@ class _Pages:
                 self._best |= zip(queries, result.pages[::each], strict=False)
 
     def cells(self, gap: Gap) -> Cells:
-        lookup, about, cells = self._lookup, self._about(gap), {}
+        lookup, about, cells = self._lookup, self._about(gap), Cells()
         read_whole = any(is_own and not self._unread(page, passage) for page, passage, _, is_own in about)
         for column in gap.columns:
             if (value := lookup.rows.get(gap.row, {}).get(lookup.behind(column))) is not None:
@@ -116,7 +122,8 @@ class _Pages:
             parts = ((page, self._unread(page, passage)) for page, passage, _, is_own in self._about(gap) if is_own)
             visits = [Call.of("visit", page=page, **{"part": part} if part > 1 else {}) for page, part in parts if part]
             alone = [Call.of("search", query=[own]) for own in _queries(self._lookup, gap) if own not in self._alone]
-            calls += visits[:1] or alone
+            more_to_get = self._lookup.limits.hits > 1 or not any(is_own for *_, is_own in self._about(gap))
+            calls += visits[:1] or alone * more_to_get
         return list(dict.fromkeys(calls))
 
     def _about(self, gap: Gap) -> list[tuple[str, Passage, str, bool]]:
@@ -175,12 +182,25 @@ def _replies(arrays: Sequence[_Array], max_tokens: int) -> list[list[_Array]]:
     """As many rows to each as will fit."""
     replies, room = list[list[_Array]](), 0.0
     for array in arrays:
-        text = json.dumps(array if len(array) > 1 else array[0], ensure_ascii=False)
-        # Tokenizers spend a token on each digit, and about one on each character of other scripts.
-        dear = sum(map(str.isdigit, text)) + (len(text.encode()) - len(text)) * 0.6
-        if (tokens := dear + len(text) / 3) > room:
+        if (tokens := _tokens(json.dumps(array if len(array) > 1 else array[0], ensure_ascii=False))) > room:
             replies.append([])
             room = max_tokens - _CALL_TOKENS
         replies[-1].append(array)
         room -= tokens
     return replies
+
+
+def _within_context(lookup: GoldLookup, agent: Agent, calls: Sequence[Call]) -> Sequence[Call]:
+    """The first of them, for as long as their results would leave room to write."""
+    limits, spec = lookup.limits, spec_of(agent)
+    read = "".join(result.text for turn in agent.turns for result in turn.results)
+    said = "".join(call.arguments for turn in agent.turns for call in turn.reply.calls)
+    used = _tokens(spec.instructions + agent.opening + read + said) + _TOOL_TOKENS * len(spec.schemas)
+    sizes = (limits.page_chars if call.name == "visit" else limits.hits * limits.snippet_chars for call in calls)
+    costs = accumulate(_CALL_TOKENS + chars * _tokens(read) / max(1, len(read)) for chars in sizes)
+    return calls[: sum(used + cost <= lookup.student.context - lookup.student.max_tokens for cost in costs)]
+
+
+def _tokens(text: str) -> float:
+    """Tokenizers spend about one on each digit or sign, and on each character of another script."""
+    return len(text) / 5 + len(_DEAR.findall(text)) * 0.8

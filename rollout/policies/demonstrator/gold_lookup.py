@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from rowcall.configs.agents import AgentsConfig
+from rowcall.configs.model import ModelConfig
 from rowcall.models.calls import Call, Reply
 from rowcall.rewards.scorer.cells import supports
 from rowcall.rewards.scorer.table import Table
@@ -28,9 +29,9 @@ _PART_TASK = re.compile(r"Part (\d+) of \[(.*)\]")
 
 
 class GoldLookup:
-    def __init__(self, task: Task, limits: AgentsConfig, max_tokens: int) -> None:
+    def __init__(self, task: Task, limits: AgentsConfig, student: ModelConfig) -> None:
         leads, batched = task.leads, limits.batch_size > 1
-        self.task, self.limits, self.max_tokens = task, limits, max_tokens
+        self.task, self.limits, self.student = task, limits, student
         self.lists = leads.lists or (task.question,)
         self.key = task.key or leads.candidates.columns[:1] or ("Candidate",)
         self.facts = [column for column in task.gold.columns if column not in task.key]

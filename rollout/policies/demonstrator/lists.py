@@ -45,7 +45,7 @@ class ListReader:
 
     def _on(self, line: str, fields: frozenset[str], around: str, rows: list[Key]) -> list[Key]:
         """A key that fills cells of the line is preferred to one that is only mentioned in it."""
-        exact, mentioned = [], []
+        exact, mentioned = list[tuple[int, Key]](), list[tuple[int, Key]]()
         for row in rows:
             elsewhere = [part for part in bare(row) if normalise(part) not in fields]
             absent = [part for part in elsewhere if not supports(line, part)]
