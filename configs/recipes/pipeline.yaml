@@ -1,6 +1,6 @@
 # The full job on 8 x A100 80 GB. Each run is evaluated and exported.
 # Tasks, corpus and teacher are those of qwen3-4b, whose file has the commands that get them.
-data: data/wikitables-all
+data: data/wikitables-synth
 out: runs/pipeline
 runs:
   subagent:

@@ -1,13 +1,13 @@
 # Qwen3-4B in both roles, on 8 x A100 80 GB. The other GPU recipes extend this one.
 #
-# Tasks and corpus: every kind that `synth` makes of Wikipedia tables, and the pages that they link to.
+# Tasks and corpus: Wikipedia tables, the large tasks that `synth` makes of them, and the pages that they link to.
 #   git clone https://github.com/wenhuchen/WikiTables-WithLinks
 #   rowcall data import wikitables WikiTables-WithLinks --out data/wikitables
-#   rowcall data synth data/wikitables --out data/wikitables-all
+#   rowcall data synth data/wikitables --out data/wikitables-synth --kinds wide,large
 # Teacher: Qwen3-32B, thinking, with the best of four episodes kept. `launch` downloads and serves it.
 #   pip install -e ".[vllm,deepspeed]"
 #   rowcall launch qwen3-4b
-data: data/wikitables-all
+data: data/wikitables-synth
 out: runs/qwen3-4b
 hardware: {gpus: 8, gpu_gb: 80}
 model:

@@ -27,7 +27,7 @@ def parts_about(page: Page, goal: str, chars: int) -> Sequence[str]:
         return [snippet(page, goal, chars)]
     wanted, found = wanted_terms(page, goal), blocks(page.text)
     tables = [(_caption(found[:at]), block) for at, block in enumerate(found) if block.has_rows]
-    tables.sort(key=lambda table: _fit(*table, wanted), reverse=True)
+    tables.sort(key=lambda table: _fit(table[0], table[1], wanted), reverse=True)
     whole = [block for caption, table in tables for block in (Block(caption), table)]
     spare = chars - sum(len(line) + 1 for block in whole for line in (block.header, *block.lines))
     if spare >= chars // 2:

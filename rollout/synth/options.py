@@ -36,3 +36,9 @@ class Options:
 
 SMALL = Options(("long",), max_rows=24, max_columns=3, max_cell_chars=32, tasks=300, chinese=0, varied=False)
 """For a model that trains on a CPU: the fewest rows that need several fillers, and nothing else to learn."""
+
+
+def kinds_named(names: str) -> tuple[str, ...]:
+    return tuple(
+        kind for name in map(str.strip, names.split(",")) for kind in (LARGE_KINDS if name == "large" else [name])
+    )

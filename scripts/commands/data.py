@@ -51,7 +51,9 @@ def synth(
     data: Data,
     out: Out,
     overrides: Overrides = None,
-    kinds: Annotated[str | None, Option(help=f"Some of {_KINDS}, with commas. By default, all.")] = None,
+    kinds: Annotated[
+        str | None, Option(help=f"Some of {_KINDS}, with commas. `large` is the last nine. By default, all.")
+    ] = None,
     min_rows: Annotated[int | None, Option(min=3, help="The fewest rows of a large task. By default, 20.")] = None,
     max_rows: Annotated[int | None, Option(min=3, help="The most. By default, 200.")] = None,
     max_columns: Annotated[int | None, Option(min=2, help="Its most columns, with the key. By default, 8.")] = None,
@@ -71,9 +73,9 @@ def synth(
     """Make larger and harder tasks from a data set's tables, and keep those that its corpus answers."""
     from rowcall.rollout.data.dataset import Dataset, require_unused
     from rowcall.rollout.synth import synthesise
-    from rowcall.rollout.synth.options import SMALL, Options
+    from rowcall.rollout.synth.options import SMALL, Options, kinds_named
 
-    chosen = None if kinds is None else tuple(kind.strip() for kind in kinds.split(","))
+    chosen = None if kinds is None else kinds_named(kinds)
     sizes = {"min_rows": min_rows, "max_rows": max_rows, "max_columns": max_columns, "tasks": tasks}
     given: dict[str, Any] = {"kinds": chosen, "chinese": chinese, "seed": seed, **sizes}
     options = replace(SMALL if small else Options(), **{name: own for name, own in given.items() if own is not None})

@@ -25,7 +25,7 @@ from rowcall.rollout.search.corpus import Page
 from rowcall.rollout.synth import synthesise
 from rowcall.rollout.synth.formats import formats_for
 from rowcall.rollout.synth.large import Made
-from rowcall.rollout.synth.options import LARGE_KINDS, SMALL, Options
+from rowcall.rollout.synth.options import LARGE_KINDS, SMALL, Options, kinds_named
 from rowcall.rollout.synth.rewording import keeps_the_facts
 from rowcall.train.check import check_data
 
@@ -39,7 +39,7 @@ FACTS = {
     }
     for n, (lamp, day) in enumerate(LAUNCHES.items())
 }
-OPTIONS = Options(LARGE_KINDS, max_rows=45, tasks=72)
+OPTIONS = Options(kinds_named("large"), max_rows=45, tasks=72)
 
 
 @pytest.fixture(scope="module")

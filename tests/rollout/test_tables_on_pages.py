@@ -13,6 +13,8 @@ from rowcall.rollout.agents.retrieval import RetrievalTools, without_footers
 from rowcall.rollout.agents.tools import Search, VisitFor
 from rowcall.rollout.search.corpus import Corpus, Page, build_index
 from rowcall.rollout.search.documents import read_documents
+from rowcall.rollout.search.layout import blocks
+from rowcall.rollout.search.text.delimited import delimited_text
 from rowcall.rollout.search.text.html import html_text
 from rowcall.rollout.search.text.word import word_text
 
@@ -121,6 +123,12 @@ def test_a_hit_shows_whole_rows_under_their_header():
 )
 def test_spans_headers_and_links_of_a_web_table(table, lines):
     assert html_text(f"<table>{table}</table>".encode(), address="https://towns.test/a/b")[1].split("\n") == lines
+
+
+def test_a_title_and_empty_rows_do_not_take_a_headers_place():
+    text = delimited_text("Lamps, 2024;;\n;;\nLamp;Watts;Note\nAlder;7,5;\n\nBirch;;\nCedar;9;new")
+    assert text.split("\n") == ["Lamps, 2024", "Lamp | Watts | Note", "Alder | 7,5 |", "Birch |", "Cedar | 9 | new"]
+    assert [block.header for block in blocks(text)] == ["", "Lamp | Watts | Note"]
 
 
 def test_spans_cannot_blow_a_page_up():

@@ -24,15 +24,16 @@ def table_lines(rows: Sequence[Sequence[Cell]]) -> list[str]:
     """A spanned cell is repeated in each place that it covers. Header rows merge into the last, and leave blanks."""
     grid = _spread(rows)
     width = max(map(len, grid), default=0)
-    banners = [width > 1 and len(row) == width and all(cell is row[0] for cell in row) for row in grid]
+    blank = [not any(cell.text for cell in row) for row in grid]
+    banners = [blank[at] or (width > 1 and all(cell is row[0] for cell in row)) for at, row in enumerate(grid)]
     titles = len(list(takewhile(bool, banners)))
     # A banner inside the table keeps a bar, so that the rows below it still belong to the header.
     lines = [
-        row[0].text + " |" * (at > titles) if banners[at] else row_line([cell.text for cell in row])
+        "" if blank[at] else row[0].text + " |" * (at > titles) if banners[at] else row_line([c.text for c in row])
         for at, row in enumerate(grid)
     ]
     end = titles
-    while end < len(grid) and not banners[end] and grid[end] and all(c.heads or not c.text for c in grid[end]):
+    while end < len(grid) and not banners[end] and all(c.heads or not c.text for c in grid[end]):
         end += 1
     if 1 < end - titles <= _MAX_HEADER_ROWS and end < len(grid):
         columns = zip_longest(*grid[titles:end], fillvalue=Cell(""))

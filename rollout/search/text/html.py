@@ -72,7 +72,7 @@ def _rows(tree: "Element", base: str) -> dict["Element", str]:
     for row in tree.iter("tr"):
         if next(row.iterdescendants("table", "tr", "h1", "h2"), None) is None:  # or the table lays out the page
             tables[next(row.iterancestors("table"), None)].append(row)
-    written = {}
+    written: dict[Element, str] = {}
     for rows in tables.values():
         # A span ends with its head or body.
         groups = [list(group) for _, group in groupby(rows, key=lambda row: next(row.iterancestors(*_GROUPS), None))]
