@@ -10,7 +10,9 @@ from helpers import Script, call
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.configs.errors import TransientError
+from rowcall.configs.model import ModelConfig
 from rowcall.models.calls import Call, Reply, parse_reply
+from rowcall.models.export.package import Brief
 from rowcall.models.network import retried
 from rowcall.rewards.scorer.table import Table
 from rowcall.rollout.agents.budgets import too_small
@@ -20,6 +22,7 @@ from rowcall.rollout.data.tasks import Hop, Leads, Task
 from rowcall.rollout.episode import Episode, Move, Role, Stop, Turn
 from rowcall.rollout.evaluation.blame import Cause, blame
 from rowcall.rollout.evaluation.summary import summarise
+from rowcall.rollout.exported import Subagents
 from rowcall.rollout.fork import State, choices
 from rowcall.rollout.play import play
 from rowcall.rollout.policies.demonstrator import Demonstrator
@@ -48,8 +51,9 @@ def scripted(*planner, finder=None, filler=(), **limits):
     return played(script, **limits)
 
 
-def demonstrated(task, pages, max_tokens=2048, **limits):
-    return played(Demonstrator(task, batched(pages, **limits).retrieval.limits, max_tokens), task, pages, **limits)
+def demonstrated(task, pages, student=None, **limits):
+    policies = Demonstrator.policies(task, batched(pages, **limits).retrieval.limits, student)
+    return played(policies.planner, task, pages, **limits)
 
 
 def results(agent):
@@ -199,10 +203,18 @@ def test_budgets_follow_the_table_and_one_that_is_set_is_a_limit_that_gets_repor
 
 
 def test_a_long_list_is_copied_part_by_part_in_replies_that_fit_with_no_filler():
-    episode = demonstrated(*long_table(600, listed=True), max_tokens=200)
+    episode = demonstrated(*long_table(600, listed=True), student=ModelConfig(name="any", max_tokens=200))
     finders = episode.agents[1:]
     assert episode.score.success == 1 and {agent.role for agent in finders} == {Role.FINDER} and len(finders) > 2
     assert len(finders[0].turns) > 8 and max(len(str(turn.reply.calls)) for turn in finders[0].turns) < 600
+
+
+def test_the_demonstrator_visits_only_as_many_pages_as_its_students_context_holds():
+    pages = [PAGES[0], *(replace(page, text="It is old. " * 130 + page.text) for page in PAGES[1:])]
+    students = [ModelConfig(name="any", context=context, max_tokens=256) for context in (1600, 8000)]
+    episodes = [demonstrated(TASK, pages, own, system="lean", rows_per_filler=3, page_chars=1500) for own in students]
+    tight, roomy = (sum(call.name == "visit" for turn in own.turns() for call in turn.reply.calls) for own in episodes)
+    assert 0 < tight < roomy == 3 and episodes[1].score.success == 1
 
 
 def test_the_demonstrator_finds_a_hidden_subject_first_and_marks_what_pages_lack():
@@ -222,6 +234,17 @@ def test_a_siblings_page_neither_sources_a_cell_nor_makes_it_a_misreading():
     causes = {(miss.row[0], miss.column): miss.cause for miss in misses}
     assert (causes["Rome", "Size"], causes["Rome", "Side"]) == (Cause.PAGE, Cause.MISREAD)
     assert episode.log().behind(("Rome",), "Side").source == "" and answer_of(episode).rows[1]["Side"].value is None
+
+
+@pytest.mark.parametrize(("rows", "filler"), [(2, write(*ROWS)), (1, call("write_cells", cells={"Size": "5"}))])
+def test_a_caller_with_its_own_planner_gets_several_rows_filled_by_either_kind_of_filler(rows, filler):
+    script = Script(filler=[search("Oslo") + search("Rome"), filler])
+    retrieval = replace(batched(rows_per_filler=rows).retrieval, briefs={"filler": Brief("Fill.", (), "")})
+    asked = Subagents(Policies(script, script), retrieval).fill_rows(
+        "?", [{"Town": "Rome"}, {"Town": "Oslo"}], ["Size", "Side"]
+    )
+    sizes = [row["Size"].value if row else None for row in asyncio.run(asked)]
+    assert sizes == ["9" if rows > 1 else None, "5"]
 
 
 def test_every_choice_of_a_batched_episode_can_be_forked_back_to_the_same_table():
