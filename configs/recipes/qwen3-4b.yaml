@@ -10,7 +10,7 @@
 data: data/wikitables-synth
 out: runs/qwen3-4b
 hardware: {gpus: 8, gpu_gb: 80}
-assume: {rows: 16, columns: 3, page_chars: 800}  # for `plan`, until the data is there
+assume: {rows: 24, columns: 3, page_chars: 800}  # for `plan`, until the data is there
 model:
   name: Qwen/Qwen3-4B
   serve: {replicas: 3}

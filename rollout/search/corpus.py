@@ -12,8 +12,7 @@ from rowcall.configs.errors import InputError
 from rowcall.rollout.search.analysis import ANALYZER, segmented
 
 MAX_QUERY_TERMS = 64
-COMMON_WORD_PAGES = 100_000
-"""A word on more pages than this adds to a page's score, but does not by itself make it worth scoring."""
+LARGE_PAGES = 100_000
 _BOOSTS = {"title": 2.0, "text": 1.0}
 _OTHER_FIELD = 0.1
 
@@ -86,25 +85,16 @@ class Corpus:
 
     @property
     def is_large(self) -> bool:
-        return len(self) > COMMON_WORD_PAGES
+        return len(self) > LARGE_PAGES
 
     def search(self, query: str, limit: int) -> list[Hit]:
         words = list(dict.fromkeys(terms(query)))[:MAX_QUERY_TERMS]
-        if self.is_large and words:  # as in Lucene's CommonTermsQuery
-            pages = {word: self._searcher.doc_freq("text", word) for word in words}
-            rare = [word for word in words if pages[word] <= max(COMMON_WORD_PAGES, min(pages.values()))]
-            common = [(Occur.Should, self._word(word)) for word in words if word not in rare]
-            if len(hits := self._hits(Query.boolean_query([(Occur.Must, self._any(rare)), *common]), limit)) == limit:
-                return hits
-        return self._hits(self._any(words), limit)
+        return self._hits(Query.boolean_query([(Occur.Should, self._word(word)) for word in words]), limit)
 
     def visit(self, address: str) -> Page | None:
         address = _tidy(address)
         query = Query.term_query(self._schema, "address", address, "basic")
         return joined([page for page, _ in self._hits(query, self._searcher.doc_freq("address", address) or 1)])
-
-    def _any(self, words: Iterable[str]) -> Query:
-        return Query.boolean_query([(Occur.Should, self._word(word)) for word in words])
 
     def _word(self, word: str) -> Query:
         """A word counts mostly once. Summing its fields would let a page that repeats one word beat a page with all.

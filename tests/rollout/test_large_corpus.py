@@ -1,4 +1,5 @@
 import asyncio
+from threading import current_thread
 
 from rowcall.configs.agents import AgentsConfig
 from rowcall.rollout.agents.retrieval import RetrievalTools
@@ -9,17 +10,13 @@ from rowcall.rollout.search.corpus import Corpus, Page, build_index
 from rowcall.rollout.store.jsonl import write_jsonl
 
 
-def test_common_words_still_rank_the_pages_that_rare_ones_find(monkeypatch):
-    pages = [
-        Page(f"Page {n}", f"the town {'river ' * (n % 3)}{'Oslo ' * (n < 4)}{'fjord' * (n == 9)}") for n in range(30)
-    ]
-    index, queries = Corpus(build_index(pages)), ["the Oslo river", "fjord town", "the river", "absent river", ""]
-    whole = [[round(hit.score, 4) for hit in index.search(query, 3)] for query in queries]
-    [(best, _)] = index.search("the Oslo river", 1)
-    monkeypatch.setattr(corpus, "COMMON_WORD_PAGES", 5)
-    assert [[round(hit.score, 4) for hit in index.search(query, 3)] for query in queries] == whole
-    found = asyncio.run(RetrievalTools(index, AgentsConfig(hits=1)).use(Search(query="the Oslo river")))
-    assert index.is_large and found.pages == (best.title,)
+def test_a_large_corpus_is_searched_while_other_agents_go_on(monkeypatch):
+    index, search, threads = Corpus(build_index([Page("A", "Oslo"), Page("B", "Bergen")])), Corpus.search, []
+    monkeypatch.setattr(Corpus, "search", lambda *given: threads.append(current_thread()) or search(*given))
+    for pages in (2, 1):
+        monkeypatch.setattr(corpus, "LARGE_PAGES", pages)
+        assert asyncio.run(RetrievalTools(index, AgentsConfig()).use(Search(query="Oslo"))).pages == ("A",)
+    assert [thread is current_thread() for thread in threads] == [True, False]
 
 
 def test_a_large_corpus_is_hashed_once_and_again_when_it_changes(tmp_path, monkeypatch):

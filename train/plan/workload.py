@@ -105,7 +105,8 @@ class Workloads:
 
     def of(self, config: Config, folder: Path, split: Split) -> Workload:
         tasks, tokenizer = self.tasks(folder, split), _tokenizer_on_disk(config.model.name)
-        key = folder, split, tokenizer, config.agents.model_dump_json(), config.search.engine, config.assume
+        sizes = config.model.context, config.model.max_tokens, config.assume
+        key = folder, split, tokenizer, config.agents.model_dump_json(), config.search.engine, sizes
         if key not in self._played:
             chat, dataset = load_chat_format(str(tokenizer), False) if tokenizer else None, self._dataset(folder)
             own = _sampled(config, dataset, tasks, chat) if dataset and tasks else _assumed(config, folder, split, chat)
@@ -147,9 +148,7 @@ def _played(games: Sequence[tuple[Task, Corpus]], config: Config, chat: ChatForm
     for task, pages in games:
         environment = Environment(RetrievalTools(pages, agents, banks))
         episodes.append(
-            run_blocking(
-                play(task, 0, Demonstrator.policies(task, agents, config.model.max_tokens), environment, seed=0)
-            )
+            run_blocking(play(task, 0, Demonstrator.policies(task, agents, config.model), environment, seed=0))
         )
     roles = _by_role([(role, own.times(1 / len(games))) for role, own in _conversations(episodes, chat)])
     return Workload(roles, fmean(prod(_size(task)) for task, _ in games), source)
