@@ -21,7 +21,7 @@ class LoraConfig(Section):
     alpha: PositiveInt = 32
     """A new adapter's output is scaled by alpha / rank."""
     target_modules: Annotated[tuple[str, ...], Listed] = ()
-    """The linear layers that a new adapter changes, as in `q_proj,v_proj`. By default, all but the LM head."""
+    """Linear layers to adapt, as in `q_proj,v_proj`. By default, all but the LM head, routers and routed experts."""
 
 
 class TrainConfig(Section):
