@@ -25,7 +25,7 @@ def test_a_pipeline_hands_adapters_on_and_takes_overrides_for_all_runs_or_one():
     assert planner.partner.adapter == last.model.adapter == subagent.out / "sft" / "adapter"
     assert last.partner.adapter == planner.out / "grpo" / "adapter"
     assert [(run.grpo.steps, run.data.name, run.out.parent.name) for run in runs] == [(7, "d", "o")] * 3
-    assert (planner.grpo.ranks, last.grpo.ranks) == (2, 5)
+    assert (planner.grpo.ranks, last.grpo.ranks) == (2, 3)
     with pytest.raises(InputError, match="has not run by then"):
         load_runs("pipeline", ["runs.subagent.model.adapter=planner"])
 
