@@ -1,10 +1,10 @@
 """How long each phase takes: its episodes and steps, at the rates of its servers and ranks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from math import ceil, inf, sqrt
+from math import ceil, inf
 from typing import Literal
 
 from rowcall.configs.schema import Config
@@ -17,22 +17,24 @@ from rowcall.train.plan.phases import Phase, Server, held
 from rowcall.train.plan.rates import LOADED_BYTES_PER_SECOND, assumed_rates, training_flops
 from rowcall.train.plan.serving import Load, playing_seconds
 from rowcall.train.plan.shapes import Shape
+from rowcall.train.plan.steps import grpo_step, packed, trained_part
 from rowcall.train.plan.workload import (
     CHARS_PER_TOKEN,
     MORE_TURNS,
     THINKING_TOKENS,
+    ByRole,
     Conversations,
     Workload,
     Workloads,
     pooled,
+    total_tokens,
 )
 
 ASSUMED_TASKS = {"train": 1000, "validation": 100, "test": 200}
-DISTINCT_SAMPLES = {"model": 0.8, "imitator": 0.1}
+DISTINCT_SAMPLES, DISTINCT_IMITATIONS = 0.8, 0.1
 """The share of a group's samples that differ from the rest. The others are not trained on, and send no new agents."""
 JUDGED_CELLS, JUDGED_TOKENS = 0.3, 50
 STORED_BYTES_PER_TOKEN = 20
-Roles = Mapping[Role, Conversations]
 
 
 class Timer:
@@ -42,8 +44,8 @@ class Timer:
         self._config, self._workloads, self._shape_of = config, workloads, shape_of
         self._rates = assumed_rates(config.hardware)
         # A model that has learned only from the demonstrator plays very much as it does.
-        sft = config.sft
-        self._imitates = "sft" in config.stages and not (config.teacher or sft.episodes or sft.conversations)
+        sft, has_sft = config.sft, "sft" in config.stages or (config.out / "sft").is_dir()
+        self._imitates = has_sft and not (config.teacher or sft.episodes or sft.conversations)
         self._speeds = {stage: measured.training_speed(config, stage) for stage in ("sft", "grpo")}
         self._benched = measured.benched(config.model.name, config.hardware.gpus > 0)
 
@@ -95,17 +97,20 @@ class Timer:
             episode, source = Conversations(1, 1, 0, 0, 0.75 * tokens, 0.25 * tokens), f"{tasks:,} conversations."
         else:
             roles = self._as_played(self._training, config, phase)
-            tasks, episode, source = self._sft_tasks(), _trained(roles, config), self._training.source
+            tasks, episode, source = self._sft_tasks(), trained_part(roles, config), self._training.source
         steps = ceil(tasks * sft.epochs / sft.episodes_per_step)
-        step = _packed(episode.times(min(tasks, sft.episodes_per_step)), sft.pack_tokens)
+        step = packed(episode.times(min(tasks, sft.episodes_per_step)), sft.pack_tokens)
         seconds, rate = self._update("sft", phase, step)
         phase = replace(self._with_step(phase, step), assumptions=(source, rate))
         return _with_time(phase, self._start(phase), min(steps, 2) if sft.smoke else steps, seconds, "training")
 
     def _grpo(self, phase: Phase) -> Phase:
         config, grpo, workload = self._config, self._config.grpo, self._training
-        roles, distinct = self._as_played(workload, config, phase), DISTINCT_SAMPLES[self._kind]
-        played, trained = _grpo_step(roles, config, distinct)
+        roles, distinct = (
+            self._as_played(workload, config, phase),
+            DISTINCT_IMITATIONS if self._imitates else DISTINCT_SAMPLES,
+        )
+        played, trained = grpo_step(roles, config, distinct)
         # Whole episodes, the agents drawn from them and the slowest of all follow each other, in each step in flight.
         episodes, groups = grpo.tasks_per_step + grpo.groups_per_step * (grpo.group_size - 1), grpo.dispatch_groups
         at_once = (episodes * _at_once(roles, config) + groups * grpo.group_size) / (episodes + groups)
@@ -116,7 +121,7 @@ class Timer:
         rounds = episodes / concurrency + 1
         validating = episodes and self._playing(_times(roles, episodes), roles, workload, rounds, config, phase)[0]
         playing += validating * validations / grpo.steps  # beside the steps, all but the last
-        training, rate = self._update("grpo", phase, trained := _packed(trained, grpo.pack_tokens))
+        training, rate = self._update("grpo", phase, trained := packed(trained, grpo.pack_tokens))
         side_by_side = config.hardware.gpus and not config.hardware.colocate and grpo.max_staleness
         seconds = max(playing, training) if side_by_side else playing + training
         written = sum(own.count * own.written for own in played.values())
@@ -131,7 +136,7 @@ class Timer:
         return _with_time(phase, self._start(phase) + validating, steps, seconds, bottleneck)
 
     def _playing(
-        self, played: Roles, episode: Roles, workload: Workload, rounds: float, config: Config, phase: Phase
+        self, played: ByRole, episode: ByRole, workload: Workload, rounds: float, config: Config, phase: Phase
     ) -> tuple[float, str]:
         """`rounds` is how many times over the time of one `episode` passes, at the least."""
         by_player = defaultdict(list)
@@ -142,7 +147,9 @@ class Timer:
             for key, own in by_player.items()
         }
         if judge := config.judge:
-            items = 2 * JUDGED_CELLS * workload.cells * _tokens(played) / _tokens(episode)  # each comes with a decoy
+            items = (
+                2 * JUDGED_CELLS * workload.cells * total_tokens(played) / total_tokens(episode)
+            )  # each comes with a decoy
             size = 2 * judge.batch
             request = Conversations(
                 items / size, size if judge.api == "tokens" else 1, 0, 0, size * JUDGED_TOKENS, size
@@ -169,12 +176,12 @@ class Timer:
         sizes = (max(2 * self._shape_of(name).parameters for name in names) for names in self.loaded(phase) if names)
         return sum(self._rates.start_seconds + size / LOADED_BYTES_PER_SECOND for size in sizes)
 
-    def _as_played(self, workload: Workload, config: Config, phase: Phase) -> Roles:
+    def _as_played(self, workload: Workload, config: Config, phase: Phase) -> ByRole:
         more = 1 if self._imitates else MORE_TURNS
         models = {role: getattr(self._config, _player(role, config, phase)) for role in workload.roles}
         return {role: own.played_by(models[role], more) for role, own in workload.roles.items()}
 
-    def _with_room(self, phase: Phase, roles: Roles, config: Config, at_once: float) -> tuple[Phase, int]:
+    def _with_room(self, phase: Phase, roles: ByRole, config: Config, at_once: float) -> tuple[Phase, int]:
         """With the episodes, of so many conversations at once, that the busiest server's KV cache has room for."""
         servers = tuple(self._with_capacity(server, roles, config) for server in phase.servers)
         busiest = _player(max(roles, key=lambda role: roles[role].count * roles[role].written), config, phase)
@@ -182,7 +189,7 @@ class Timer:
         concurrency = max(1, int(min(config.concurrency, room / at_once)))
         return replace(phase, servers=servers, concurrency=concurrency), concurrency
 
-    def _with_capacity(self, server: Server, roles: Roles, config: Config) -> Server:
+    def _with_capacity(self, server: Server, roles: ByRole, config: Config) -> Server:
         own = [roles[role] for role in roles if role.among(config.roles) == (server.plays[0] != "partner")]
         usual = pooled(own or list(roles.values())).length if server.plays != ("judge",) else server.context / 8
         fitting = held(server, self._shape_of(server.model), min(usual, server.context)) if server.memory else 0
@@ -195,10 +202,6 @@ class Timer:
         checkpoints = 12 * weights.lora_parameters(self._config.lora.rank) * (settings.keep_checkpoints + 2)
         training = replace(phase.training, tokens_per_step=round(step.count * step.fresh))
         return replace(phase, training=training, disk_gb=checkpoints / 1e9)
-
-    @property
-    def _kind(self) -> str:
-        return "imitator" if self._imitates else "model"
 
     def _notes_on_play(self, config: Config, phase: Phase) -> Iterator[str]:
         if not self._imitates:
@@ -224,74 +227,27 @@ class Timer:
         return config.grpo.keep_best * tasks * (own.trials or config.eval.trials)
 
 
-def _grpo_step(episode: Roles, config: Config, distinct: float) -> tuple[Roles, Conversations]:
-    """The conversations that a step plays, and those that it trains on."""
-    grpo, own = config.grpo, [role for role in episode if role.among(config.roles)]
-    roots, whole = grpo.dispatch_tasks * bool(grpo.dispatch_groups), grpo.groups_per_step * grpo.group_size
-    reused = 1 - distinct if grpo.reuse else 0
-    # As in `rl/dispatch.py`, agents are drawn by their share of the table, over the root of what they cost.
-    stakes = {role: 1 / max(1, episode[role].count) for role in own}
-    costs = {role: episode[role].length if role is Role.FILLER else _tokens(episode) * stakes[role] for role in own}
-    offered = {role: roots * episode[role].count for role in own}
-    drawn = _drawn({role: stakes[role] / sqrt(costs[role]) for role in own}, offered, grpo.dispatch_groups)
-    sampled = {role: whole * episode[role].count + grpo.group_size * drawn[role] for role in own}
-    # The embedded engine computes the samples of a group as one, for as long as they agree.
-    computed = 1 if config.hardware.gpus else distinct + (1 - distinct) / grpo.group_size
-    played = {role: (roots + whole * (1 - reused)) * size.count for role, size in episode.items()}
-    played |= {role: roots * episode[role].count + computed * sampled[role] for role in own}
-    for sender in (role for role in own if role is not Role.FILLER):
-        for sent in (role for role in episode if role is Role.FILLER or (sender.leads and not role.leads)):
-            played[sent] += grpo.group_size * drawn[sender] * stakes[sender] * episode[sent].count * (1 - reused)
-    forks = 1 + 2 * grpo.forks * grpo.fork_share
-    trained = _trained({role: replace(episode[role], count=sampled[role] * distinct) for role in own}, config)
-    return {role: replace(episode[role], count=count * forks) for role, count in played.items()}, trained
-
-
-def _drawn(priorities: Mapping[Role, float], offered: Mapping[Role, float], groups: float) -> dict[Role, float]:
-    """In proportion to their priorities, and none twice."""
-    drawn = dict[Role, float]()
-    for role in sorted(offered, key=priorities.__getitem__, reverse=True):
-        rest = sum(priorities[other] * offered[other] for other in offered if other not in drawn)
-        drawn[role] = offered[role] and offered[role] * min(1, priorities[role] * (groups - sum(drawn.values())) / rest)
-    return drawn
-
-
 def _player(role: Role, config: Config, phase: Phase) -> str:
     if phase.name == "teach":
         return "teacher"
     return "partner" if config.partner and not role.among(config.roles) else "model"
 
 
-def _trained(roles: Roles, config: Config) -> Conversations:
-    own = [roles[role] for role in roles if role.among(config.roles)]
-    return pooled(own) if own else Conversations(0, 0, 0, 0, 0, 0)
-
-
-def _packed(step: Conversations, pack_tokens: int) -> Conversations:
-    """A shared opening is forwarded once in each pass, and once more for each of the roles that a step has."""
-    again = step.shared * min(1, (2 + step.count * step.fresh / pack_tokens) / max(1, step.count))
-    return replace(step, shared=step.shared - again, read=step.read + again)
-
-
-def _in_sequence(episode: Roles, config: Config) -> float:
+def _in_sequence(episode: ByRole, config: Config) -> float:
     return sum(own.in_sequence(config.agents.parallel) for own in episode.values())
 
 
-def _at_once(episode: Roles, config: Config) -> float:
+def _at_once(episode: ByRole, config: Config) -> float:
     """How many of its agents are writing, on average."""
     return sum(own.count * own.written for own in episode.values()) / _in_sequence(episode, config)
 
 
-def _times(roles: Roles, factor: float) -> Roles:
+def _times(roles: ByRole, factor: float) -> ByRole:
     return {role: own.times(factor) for role, own in roles.items()}
 
 
-def _tokens(roles: Roles) -> float:
-    return sum(own.count * own.length for own in roles.values())
-
-
-def _stored_gb(roles: Roles) -> float:
-    return _tokens(roles) * STORED_BYTES_PER_TOKEN / 1e9
+def _stored_gb(roles: ByRole) -> float:
+    return total_tokens(roles) * STORED_BYTES_PER_TOKEN / 1e9
 
 
 def _with_time(phase: Phase, fixed: float, units: int, each: float, bottleneck: str) -> Phase:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, takewhile
@@ -73,6 +73,9 @@ class Conversations:
     def in_sequence(self, parallel: int) -> float:
         """The tokens that one episode's conversations write one after another."""
         return self.written * min(self.count, ceil(self.count / parallel))
+
+
+ByRole = Mapping[Role, Conversations]
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,6 +200,10 @@ def _by_role(parts: Sequence[tuple[Role, Conversations]]) -> dict[Role, Conversa
     for role, own in parts:
         grouped[role].append(own)
     return {role: pooled(own) for role, own in grouped.items()}
+
+
+def total_tokens(roles: ByRole) -> float:
+    return sum(own.count * own.length for own in roles.values())
 
 
 def pooled(parts: Sequence[Conversations]) -> Conversations:
