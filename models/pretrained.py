@@ -35,7 +35,11 @@ def load_tokenizer(name: str) -> "PreTrainedTokenizerFast":
     from transformers.utils.hub import cached_file
 
     with loading(name):
-        config = cached_file(name, "config.json", _raise_exceptions_for_missing_entries=False)
+        optional: Any = {
+            "_raise_exceptions_for_missing_entries": False,
+            "_raise_exceptions_for_connection_errors": False,
+        }
+        config = cached_file(name, "config.json", **optional)
         is_qwen3_5 = config and json.loads(Path(config).read_bytes()).get("model_type", "").startswith("qwen3_5")
         kind = Qwen3_5Tokenizer if is_qwen3_5 else PreTrainedTokenizerFast
         return cast("PreTrainedTokenizerFast", kind.from_pretrained(name))
