@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from rowcall.configs.errors import InputError, describe
 from rowcall.configs.saved import SavedConfig
@@ -46,8 +46,11 @@ def adapter_files(folder: Path) -> list[Path]:
 
 def adapted_layers(folder: Path) -> set[str]:
     """Their names in the base model."""
-    with safe_open(adapter_files(folder)[1], "np") as file:
-        names = file.keys()
+    try:
+        with safe_open(path := adapter_files(folder)[1], "np") as file:
+            names = file.keys()
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
     return {name.partition(".lora_")[0].removeprefix("base_model.model.") for name in names if ".lora_" in name}
 
 
