@@ -26,18 +26,22 @@ class Budgets:
 
     @asynccontextmanager
     async def time_limit(self) -> AsyncIterator[asyncio.Timeout]:
-        async def watch() -> None:
-            while (left := self.of("seconds") - clock.seconds) > 0:
-                await asyncio.sleep(max(left, _LEAST_WAIT))
-            limit.reschedule(asyncio.get_running_loop().time())
+        loop, timers = asyncio.get_running_loop(), list[asyncio.TimerHandle]()
+
+        def check() -> None:
+            if (left := self.of("seconds") - clock.seconds) > 0:
+                timers[:] = [loop.call_later(max(left, _LEAST_WAIT), check)]
+            else:
+                limit.reschedule(loop.time())
 
         with working_time() as clock:
             async with asyncio.timeout(None) as limit:
-                watcher = asyncio.create_task(watch())
+                check()
                 try:
                     yield limit
                 finally:
-                    watcher.cancel()
+                    for timer in timers:
+                        timer.cancel()
 
 
 def batch_size(limits: AgentsConfig, columns: int) -> int:

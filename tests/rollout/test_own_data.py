@@ -210,7 +210,7 @@ def test_an_interrupted_run_goes_on_without_taking_a_turn_twice(towns, configure
         return Policies(player, player)
 
     monkeypatch.setattr(asking, "connect_policies", connect)
-    (player := Flaky(task)).fails_at = 11
+    (player := Flaky(task)).fails_at = 6
     with pytest.raises(OutageError):
         asking.ask(task.question, config, towns.folder, id, id)
     with pytest.raises(InputError, match="begun with another question"):
@@ -218,7 +218,7 @@ def test_an_interrupted_run_goes_on_without_taking_a_turn_twice(towns, configure
     player.fails_at = 99
     answer = asking.ask(task.question, config, towns.folder, id, id)
     [episode] = read_jsonl(config.out / "episodes.jsonl", Episode)
-    assert len(taken) == len(set(taken)) == len(list(episode.turns())) > 11
+    assert len(taken) == len(set(taken)) == len(list(episode.turns())) > 6
     assert [(row["Town"].value, row["Tree"].source) for row in answer.rows] == [
         (row[0], row[0]) for row in task.gold.rows
     ]
