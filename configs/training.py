@@ -21,7 +21,7 @@ class LoraConfig(Section):
     alpha: PositiveInt = 32
     """A new adapter's output is scaled by alpha / rank."""
     target_modules: Annotated[tuple[str, ...], Listed] = ()
-    """The linear layers that a new adapter changes, as in `q_proj,v_proj`. By default, all but the LM head."""
+    """Linear layers to adapt, as in `q_proj,v_proj`. By default, all but the LM head, routers and routed experts."""
 
 
 class TrainConfig(Section):
@@ -40,6 +40,8 @@ class TrainConfig(Section):
     """Training processes that `launch` starts, one for each GPU."""
     sharding: Literal["none", "fsdp2", "zero3"] = "none"
     """How several ranks split the model. With `none` each has a whole copy. `zero3` is DeepSpeed's."""
+    smoke: bool = False
+    """For `launch --smoke`: each step also gets the largest pass that is allowed, and SFT stops after two."""
 
 
 class SftConfig(TrainConfig):

@@ -1,7 +1,8 @@
 """One completion, from its prompt to its last token."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
@@ -22,6 +23,8 @@ class Request:
     rng: Random
     alternatives: int = 0
     """How many of the likeliest tokens to report at each place."""
+    allowed: list[int] | None = None
+    """The only tokens that it may sample."""
     top_logprobs: list[dict[int, float]] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     cached_tokens: int = 0
@@ -32,7 +35,8 @@ class Request:
     _text: str = ""
 
     def is_twin_of(self, other: "Request") -> bool:
-        return self.ids == other.ids and (self.adapter, self.sampling) == (other.adapter, other.sampling)
+        same = (self.adapter, self.sampling, self.allowed) == (other.adapter, other.sampling, other.allowed)
+        return same and self.ids == other.ids
 
     def text(self) -> str:
         self._text += as_text(self.ids[len(self._text) :])
@@ -59,6 +63,10 @@ class Request:
             self.logprobs.append(logprob)
             if token != guess or self.ended:
                 return
+
+    def finish(self) -> None:
+        with suppress(InvalidStateError):  # the client hung up
+            self.done.set_result(None)
 
     def computed_blocks(self) -> list[int]:
         """Keys of the blocks before the last id, which still has to be run to give the next logits."""

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import InvalidStateError
-from contextlib import suppress
 from itertools import islice
 from queue import SimpleQueue
 
@@ -14,7 +12,7 @@ from rowcall.models.engine.cache import BLOCK
 from rowcall.models.engine.drafts import Drafts
 from rowcall.models.engine.forward import Forward, Span
 from rowcall.models.engine.request import Request
-from rowcall.models.engine.sampler import likeliest, sample
+from rowcall.models.engine.sampler import among, likeliest, sample
 
 PREFILL_TOKENS = 1024
 GUESSES_PER_PASS = 256
@@ -24,6 +22,7 @@ GUESSES_PER_PASS = 256
 class Scheduler:
     def __init__(self, forward: Forward) -> None:
         self.inbox: SimpleQueue[Request] = SimpleQueue()
+        self.lora = forward.lora
         self._forward = forward
         self._cache = forward.cache
         self._drafts = Drafts()
@@ -80,7 +79,7 @@ class Scheduler:
     def _sample(self, logits: Tensor, guesses: Sequence[Sequence[int]]) -> None:
         by_sampling = defaultdict(list)
         for request, own, rows in zip(self._running, guesses, logits.split([len(g) + 1 for g in guesses]), strict=True):
-            by_sampling[request.sampling].append((request, own, rows))
+            by_sampling[request.sampling].append((request, own, among(rows, request.allowed)))
         for sampling, entries in by_sampling.items():
             draws = [
                 draw
@@ -103,7 +102,7 @@ class Scheduler:
                 request.twins.remove(twin)
                 self._cache.keep(slot, twin.computed_blocks())
                 if twin.is_over:
-                    _finish(twin)
+                    twin.finish()
                 else:
                     self._waiting.insert(0, twin)
 
@@ -117,9 +116,4 @@ class Scheduler:
             if last is not request:
                 self._cache.move(len(self._running), slot, len(last.ids) - 1)
                 self._running[slot] = last
-            _finish(request)
-
-
-def _finish(request: Request) -> None:
-    with suppress(InvalidStateError):  # the client hung up
-        request.done.set_result(None)
+            request.finish()

@@ -1,5 +1,6 @@
 """The tools that read pages, and what they have shown an agent."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -63,10 +64,12 @@ class RetrievalTools:
         each, shown, failures = max(1, self.limits.hits // len(queries)), dict[tuple[str, str], float](), []
 
         async def hits_for(query: str) -> list[Hit]:
-            if not isinstance(self.pages, Web):
-                return self.pages.search(query, each)
+            if not isinstance(pages := self.pages, Web):  # in millions of pages, a search would hold up every agent
+                return (
+                    await asyncio.to_thread(pages.search, query, each) if pages.is_large else pages.search(query, each)
+                )
             try:  # all its hits are asked for, so that the record has them when the query is made on its own
-                return (await self.pages.search(query, self.limits.hits))[:each]
+                return (await pages.search(query, self.limits.hits))[:each]
             except UnavailableError as error:
                 failures.append(error)
                 return []

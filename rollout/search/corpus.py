@@ -12,6 +12,7 @@ from rowcall.configs.errors import InputError
 from rowcall.rollout.search.analysis import ANALYZER, segmented
 
 MAX_QUERY_TERMS = 64
+LARGE_PAGES = 100_000
 _BOOSTS = {"title": 2.0, "text": 1.0}
 _OTHER_FIELD = 0.1
 
@@ -81,6 +82,10 @@ class Corpus:
 
     def __len__(self) -> int:
         return self._searcher.num_docs
+
+    @property
+    def is_large(self) -> bool:
+        return len(self) > LARGE_PAGES
 
     def search(self, query: str, limit: int) -> list[Hit]:
         words = list(dict.fromkeys(terms(query)))[:MAX_QUERY_TERMS]

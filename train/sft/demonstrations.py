@@ -1,7 +1,9 @@
 """What SFT learns from: the best episodes of a teacher or of the demonstrator, in steps."""
 
+import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -10,13 +12,14 @@ from rowcall.configs.errors import InputError
 from rowcall.configs.evaluation import RolloutConfig
 from rowcall.configs.schema import Config
 from rowcall.models.chat import load_chat_format
+from rowcall.models.durable import replacing
 from rowcall.rollout.collect import best_episodes, collect, reinstructed
 from rowcall.rollout.episode import Episode
 from rowcall.rollout.store import run_folder
 from rowcall.rollout.store.jsonl import read_jsonl, write_jsonl
 from rowcall.train.folder import StageFolder
 from rowcall.train.mix import task_counts, training_sources
-from rowcall.train.samples import Sample, Step, sft_samples
+from rowcall.train.samples import Sample, Step, largest_pass, sft_samples
 from rowcall.train.sft.conversations import read_conversations
 
 MOST_LEFT_OUT = 0.1
@@ -28,6 +31,16 @@ def prepare_sft(config: Config, resume: bool) -> Path:
     with run_folder.locked(folder.path):
         folder.open(resume)
         return choose_episodes(config)
+
+
+def take_episodes(config: Config, earlier: Config) -> None:
+    """Those that an earlier run has chosen, which are what this one would play for."""
+    folder = StageFolder("sft", config)
+    with run_folder.locked(folder.path):
+        folder.open(resume=True)
+        chosen = earlier.out / "sft" / run_folder.EPISODES
+        with chosen.open("rb") as original, replacing(folder.path / run_folder.EPISODES) as copy:
+            shutil.copyfileobj(original, copy)
 
 
 def choose_episodes(config: Config) -> Path:
@@ -76,6 +89,9 @@ def read_steps(source: Path, config: Config) -> list[Step]:
     steps = plan_steps(demonstrations, config.sft.episodes_per_step, config.sft.epochs, config.seed)
     if not steps:
         raise InputError(f"{source} holds no valid turn for roles={config.roles}")
+    if config.sft.smoke:
+        largest = largest_pass(config.model.context, config.sft.pack_tokens)
+        return [replace(step, samples=step.samples + largest) for step in steps[:2]]
     return steps
 
 
