@@ -6,5 +6,6 @@ out: runs/factbook
 model: {context: 1536, max_tokens: 160}
 agents: {snippet_chars: 200, page_chars: 1000}
 sft: {tasks: 32}
+grpo: {steps: 40, decay_steps: 0}
 validation: {tasks: 24}
 eval: {tasks: 48}

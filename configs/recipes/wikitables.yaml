@@ -27,7 +27,8 @@ sft:
   pack_tokens: 1400
   gradient_checkpointing: false
 grpo:
-  steps: 40
+  steps: 120
+  decay_steps: 80
   groups_per_step: 0
   dispatch_tasks: 4
   dispatch_groups: 8
