@@ -2,6 +2,7 @@
 #   rowcall data import wikitables SRC --out data/wikitables --max-rows 3
 #   rowcall launch wikitables data=data/wikitables
 out: runs/wikitables
+assume: {rows: 3, columns: 3, page_chars: 800}  # for `plan`, until the data is there
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   context: 2048
