@@ -146,6 +146,10 @@ class AgentsConfig(Section):
             return self.rows_per_filler or ROWS_PER_FILLER
         return (self.rows_per_filler or 1) if self.system == "lean" else 1
 
+    @property
+    def batched(self) -> bool:
+        return self.batch_size > 1
+
     def budget(self, name: Budget, rows: int = 0, columns: int = 0) -> int:
         """For a table of this size. A number that the user has set is the limit, whatever the size."""
         cells = rows * columns

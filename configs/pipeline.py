@@ -37,11 +37,11 @@ def final_adapter(config: Config) -> Path | None:
 
 def taught_before(config: Config, runs: Sequence[Config]) -> Config | None:
     """An earlier run whose teacher plays the very episodes that this one's would."""
-    earlier = takewhile(lambda run: run is not config, runs)
-    return next((run for run in earlier if _lessons(run) == _lessons(config)), None) if _lessons(config) else None
+    earlier, own = takewhile(lambda run: run is not config, runs), _teaching(config)
+    return next((run for run in earlier if _teaching(run) == own), None) if own else None
 
 
-def _lessons(config: Config) -> object:
+def _teaching(config: Config) -> object:
     """All that decides which episodes a teacher gives SFT, if one does."""
     if "sft" not in config.stages or not config.teacher or config.sft.episodes or config.sft.conversations:
         return None

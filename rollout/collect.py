@@ -85,7 +85,7 @@ def reinstructed(episodes: Sequence[Episode], agents: AgentsConfig) -> list[Epis
 
 
 def _reinstructed(episode: Episode, agents: AgentsConfig) -> Episode:
-    if (batched := Trait.BATCH in episode.agents[0].traits) != (agents.batch_size > 1) and len(episode.agents) > 1:
+    if (batched := Trait.BATCH in episode.agents[0].traits) != agents.batched and len(episode.agents) > 1:
         way_out = "Set agents.rows_per_filler" + (" to their size" if batched else "=1")
         raise InputError(f"{episode.task_id} was played {'with' if batched else 'without'} batches. {way_out}.")
     retold = [instructed(agent, agents) for agent in episode.agents]

@@ -75,7 +75,7 @@ def _write(checkpoint: Path, manifest: Manifest, out: Path, form: Form, scores: 
 
 def _brief(role: Role, agents: AgentsConfig, banks: Banks | None) -> Brief:
     question = "What is the IATA code of the airport in Cascais?" if role is Role.SOLVER else _QUESTION
-    batched, job = agents.batch_size > 1, _ASSIGNMENTS.get(role)
+    batched, job = agents.batched, _ASSIGNMENTS.get(role)
     job = batch_job(job.gaps, _TABLE) if job and job.gaps and batched else job
     prompt = subagent_prompt(question, _TABLE, job, batched=batched) if job else question
     example = Agent(0, role, prompt, traits=traits_of(agents), briefing=banks.for_role(role).router() if banks else "")

@@ -1,4 +1,4 @@
-# SmolLM2-360M on tables of over 20 rows, with batched fillers, on a CPU:
+# SmolLM2-360M on tables of 20 to 24 rows, with batched fillers, on a CPU:
 #   rowcall data import airports --out data/airports
 #   rowcall data synth data/airports --out data/airports-small --small
 #   rowcall launch airports

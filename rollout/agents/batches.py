@@ -18,7 +18,7 @@ def filler_jobs(
     gaps: Sequence[Gap], table: TableLog, agents: Sequence[Agent], limits: AgentsConfig, turn: int, hint: str
 ) -> list[Assignment]:
     """Rows are batched with those of the same finder, and on a second try with those of the same first filler."""
-    if limits.batch_size == 1:
+    if not limits.batched:
         return [Assignment(turn, hint, gap.row, gap.columns) for gap in gaps]
     sent, wanted, groups = first_fillers(agents), {gap.row: gap for gap in gaps}, defaultdict(list)
     for row in (row for row in table.rows() if row in wanted):

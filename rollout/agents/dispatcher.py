@@ -60,8 +60,8 @@ class Dispatcher:
         self._places = asyncio.Semaphore(retrieval.limits.parallel)
 
     def new_subagent(self, role: Role, assignment: Assignment) -> Agent:
-        batched = self.limits.batch_size > 1
-        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, self.shared_tools.notes(), batched)
+        notes = self.shared_tools.notes()
+        prompt = subagent_prompt(self.agents[0].prompt, self.table, assignment, notes, self.limits.batched)
         self.agents.append(new_agent(len(self.agents), role, prompt, self.retrieval, assignment))
         return self.agents[-1]
 
@@ -73,10 +73,14 @@ class Dispatcher:
             self.budgets.hit.add("subagents")
         return min(wanted, left)
 
+    @property
+    def table_since(self) -> int:
+        """The planner's turn from which the table in use counts."""
+        return self.replaced[-1].turn if self.replaced else 0
+
     def workers(self) -> list[Agent]:
         """The sub-agents that were sent to the table in use."""
-        since = self.replaced[-1].turn if self.replaced else 0
-        return [agent for agent in self.agents[1:] if agent.assignment.turn >= since]
+        return [agent for agent in self.agents[1:] if agent.assignment.turn >= self.table_since]
 
     def set_table(self, table: TableLog, turn: int) -> None:
         if (old := self.table).writes:

@@ -22,7 +22,7 @@ _ON_THE_TABLE = (tools.FindRows, tools.FillCells, tools.ReadTable, tools.CountRo
 class PlannerEnvironment:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher, self._planner = dispatcher, dispatcher.agents[0]
-        self._strict, self._batched = Trait.STRICT in self._planner.traits, dispatcher.limits.batch_size > 1
+        self._strict, self._batched = Trait.STRICT in self._planner.traits, dispatcher.limits.batched
         self._finders: list[asyncio.Task[object]] = []
         self.answer: str | None = None
 
@@ -96,7 +96,7 @@ class PlannerEnvironment:
         return bool(free and saturation.untried_cells(self._dispatcher.workers(), self._table))
 
     def _has_told(self, text: str) -> bool:
-        since = max((table.turn for table in self._dispatcher.replaced), default=0)
+        since = self._dispatcher.table_since
         return any(result.text == text for turn in self._planner.turns[since:] for result in turn.results)
 
     def _create_table(self, tool: tools.CreateTable) -> Result:

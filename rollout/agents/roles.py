@@ -76,7 +76,7 @@ def roles_of(agents: AgentsConfig, deep: bool = False) -> tuple[Role, ...]:
 def traits_of(agents: AgentsConfig) -> tuple[Trait, ...]:
     return (
         *_SYSTEM_TRAITS[agents.system],
-        *[Trait.BATCH] * (agents.batch_size > 1),
+        *[Trait.BATCH] * agents.batched,
         *[Trait.BOARD] * agents.has("board"),
         *[Trait.SKILLS] * agents.has("skills"),
     )

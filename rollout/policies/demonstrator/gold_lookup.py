@@ -30,7 +30,7 @@ _PART_TASK = re.compile(r"Part (\d+) of \[(.*)\]")
 
 class GoldLookup:
     def __init__(self, task: Task, limits: AgentsConfig, student: ModelConfig) -> None:
-        leads, batched = task.leads, limits.batch_size > 1
+        leads, batched = task.leads, limits.batched
         self.task, self.limits, self.student = task, limits, student
         self.lists = leads.lists or (task.question,)
         self.key = task.key or leads.candidates.columns[:1] or ("Candidate",)
